@@ -7,7 +7,7 @@ import numpy as np
 import sentencepiece
 
 PAD, UNKNOWN, START, END = range(4)
-_MOST_SENTENCES = 1_000_000
+_MOST_SENTENCES = 200_000  # The trainer holds them all, at about 700 bytes each.
 
 
 def train(sentences: Iterator[str], size: int) -> bytes:

@@ -31,10 +31,11 @@ def test_a_file_reads_the_same_however_it_was_saved(content, tmp_path):
         (TEXT.replace("1024", "1,024").encode(), "batch_size must be a whole number"),
         (b"", "key: value"),
         (b"extends: a.yaml", "extends itself"),
+        ("seed:\xa01\nepochs: 2".encode(), "no-break spaces"),
         (b"epochs: 3", "must set workload"),
         (b"format_version: 99", "Upgrade"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_a_bad_file_gets_its_cause(content, words, tmp_path):
     (tmp_path / "a.yaml").write_bytes(content)

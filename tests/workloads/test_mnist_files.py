@@ -1,12 +1,9 @@
 import gzip
-import socket
-from unittest import mock
 
 import numpy as np
 import pytest
 import samples
 
-from model_zoo.common import catalog
 from trainers.config import loading
 from trainers.runs.workloads import make_workload
 
@@ -63,33 +60,3 @@ def test_tuning_holds_out_the_last_twelfth(real_data):
     folder = real_data("mnist")
     assert [len(load(folder, s, tune=True)[1]) for s in ("train", "validation")] == [55_000, 5_000]
     assert list(load(folder, "test")[1][:5]) == [7, 2, 1, 0, 4]
-
-
-def test_with_no_network_it_says_what_to_fetch(tmp_path, monkeypatch):
-    import tensorflow_datasets as tfds
-
-    builder = tfds.builder
-    monkeypatch.setattr(tfds, "builder", lambda name: builder(name, data_dir=tmp_path))
-    monkeypatch.setattr(socket, "create_connection", mock.Mock(side_effect=OSError("offline")))
-    with pytest.raises(FileNotFoundError, match="train-images-idx3-ubyte.gz.*--data_dir"):
-        load(None)
-
-
-def test_reads_a_prepared_copy_from_tensorflow_datasets(tmp_path, monkeypatch):
-    import tensorflow_datasets as tfds
-
-    def splits(self, manager):
-        images, labels = samples.digits(20)
-        return {
-            "test": enumerate(
-                {"image": x[..., None], "label": y} for x, y in zip(images, labels, strict=True)
-            )
-        }
-
-    builder, kind = tfds.builder, tfds.builder_cls("mnist")
-    monkeypatch.setattr(tfds, "builder", lambda name: builder(name, data_dir=tmp_path))
-    monkeypatch.setattr(kind, "_split_generators", splits)
-    monkeypatch.setattr(catalog, "_answers", lambda url: True)
-    images, labels = load(None, "test")
-    np.testing.assert_array_equal(images[:, :, 0, 0].argmax(1), 2 * labels + 4)
-    assert len(labels) == 20

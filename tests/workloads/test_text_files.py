@@ -18,14 +18,20 @@ FORMS = {
     "blank last lines": (CLEAN + "\n\n").encode(),
     "next line": CLEAN.replace("cat ", "cat\x85").encode(),
     "tabs and spaces": CLEAN.replace(" ", "\t\xa0 ").encode(),
+    "carriage return in a line": CLEAN.replace("cat ", "cat\r").encode(),
+}
+# An export is handed strings, which have none of these forms.
+FILE_FORMS = {
     "gzip": gzip.compress(CLEAN.encode()),
+    "cr": CLEAN.replace("\n", "\r").encode(),
+    "decomposed accents": CLEAN.replace("é", "e\u0301").encode(),
 }
 
 
-@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("form", FORMS | FILE_FORMS)
 def test_each_form_reads_as_the_clean_file(form, tmp_path):
     for name in ("Train.TXT", "TRAIN.EN", "._train.en"):
-        (tmp_path / name).write_bytes(FORMS[form])
+        (tmp_path / name).write_bytes((FORMS | FILE_FORMS)[form])
     (tmp_path / "train.de").write_bytes(FORMS["clean"])
     pairs = list(parallel_text.from_files(str(tmp_path), "train", "en", "de"))
     assert pairs == [(line, line) for line in CLEAN.splitlines()]
@@ -35,7 +41,7 @@ def test_each_form_reads_as_the_clean_file(form, tmp_path):
     assert vocabulary == ["<eos>", "<unk>", "the", "a", "café", "cat"]
     expected = [2, 5, 1, 0, 3, 4, 0, 2, 1, 0]
     assert list(corpus.encode_file(path, vocabulary)) == expected
-    if form != "gzip":
+    if form in FORMS:
         ids, lengths = corpus.encode_texts(
             tf.constant([FORMS[form]]), corpus.make_table(vocabulary)
         )
@@ -49,7 +55,7 @@ def test_each_form_reads_as_the_clean_file(form, tmp_path):
         (CLEAN.encode("utf-16"), "train.en is not UTF-8"),
         (CLEAN.encode("utf-16-le"), "train.en is not UTF-8"),
         (CLEAN.encode("cp1252"), "train.en is not UTF-8"),
-        (FORMS["gzip"][:-9], "train.en is truncated"),
+        (FILE_FORMS["gzip"][:-9], "train.en is truncated"),
     ],
     ids=range(5),
 )

@@ -89,7 +89,9 @@ def parse_yaml(content: bytes | str, origin: str) -> Any:
         problem = (
             getattr(error, "problem", None) or f"{str(error).splitlines()[0]}. Save it as UTF-8"
         )
-        raise ValueError(f"{where} is not valid YAML: {problem}.") from None
+        pasted = "\xa0".encode() in (content.encode() if isinstance(content, str) else content)
+        hint = " Replace its no-break spaces with plain ones." * pasted
+        raise ValueError(f"{where} is not valid YAML: {problem}.{hint}") from None
 
 
 def to_yaml(config: Config) -> bytes:
