@@ -11,5 +11,5 @@ data: {validation: val, test: test2016, subwords: 4000, bucket_width: 2}
 optimizer: soap
 optimizers:
   adam: {learning_rate: 1.5e-3, beta_2: 0.98, global_clipnorm: 5}
-  soap: {learning_rate: 2.5e-3, global_clipnorm: 5}
+  soap: {learning_rate: 2.5e-3, refresh_steps: 16, global_clipnorm: 5}
 baseline: {schedule: linear}

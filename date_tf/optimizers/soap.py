@@ -31,12 +31,12 @@ class SOAP(WholeBatchOptimizer):
     A weight is seen as a matrix of inputs by outputs; a kernel's spatial axes count as inputs.
     With L and R the moving averages of G·Gᵀ and Gᵀ·G, and Ql and Qr their eigenvectors:
 
-        M = β1·M + (1 − β1)·G
+        M = β1·M + (1 − β1)·Qlᵀ·G·Qr
         V = β2·V + (1 − β2)·(Qlᵀ·G·Qr)²
-        W = W − η · Ql·((Qlᵀ·M̂·Qr) / (√V̂ + ε))·Qrᵀ
+        W = W − η · Ql·(M̂ / (√V̂ + ε))·Qrᵀ
 
     Each refresh, after an update, moves Ql and Qr by one step of orthogonal iteration, and
-    carries V over to the new basis. Vectors get plain Adam.
+    carries M and V over to the new basis. Vectors get plain Adam.
 
     >>> import date_tf
     >>> optimizer = date_tf.DATE(SOAP(), batch_size=16384, epochs=30, num_examples=60_000)
@@ -125,44 +125,47 @@ class SOAP(WholeBatchOptimizer):
         gradient = ops.reshape(ops.cast(gradient, "float32"), mean_slot.shape)
 
         bases = {side.axis: ops.convert_to_tensor(side.basis.value) for side in sides}
-        mean = _blend(mean_slot, gradient, self.beta_1)
-        square = _blend(square_slot, ops.square(_into(bases, gradient)), self.beta_2)
-        self.assign(mean_slot, mean)
+        rotated = _into(bases, gradient)
+        mean = _blend(mean_slot, rotated, self.beta_1)
+        square = _blend(square_slot, ops.square(rotated), self.beta_2)
 
         correction = ops.sqrt(1 - ops.power(self.beta_2, step))
         floor = self.epsilon * correction + RELATIVE_EPSILON * ops.sqrt(ops.mean(square))
-        direction = _out_of(bases, _into(bases, mean) / (ops.sqrt(square) + floor))
+        direction = _out_of(bases, mean / (ops.sqrt(square) + floor))
         rate = ops.cast(learning_rate, "float32") * correction / (1 - ops.power(self.beta_1, step))
         change = ops.reshape(rate * direction, tuple(variable.shape))
         self.assign_sub(variable, ops.cast(change, variable.dtype))
         # After the step: a basis fitted to this very gradient would shrink the step.
-        self.assign(square_slot, self._update_sides(sides, bases, gradient, square))
+        mean, square = self._update_sides(sides, bases, gradient, mean, square)
+        self.assign(mean_slot, mean)
+        self.assign(square_slot, square)
 
     def _update_sides(
-        self, sides: Sequence[_Side], old: dict[int, Any], gradient: Any, square: Any
-    ) -> Any:
-        """Updates the factors, and the bases if that is due. Returns V in the bases."""
+        self, sides: Sequence[_Side], old: dict[int, Any], gradient: Any, mean: Any, square: Any
+    ) -> tuple[Any, Any]:
+        """Updates the factors, and the bases if that is due. Returns M and V in the bases."""
         factors = {}
         for axis, slot, _ in sides:
             product = ops.einsum("ji,jk->ik" if axis else "ij,kj->ik", gradient, gradient)
             factors[axis] = _blend(slot, product, self.beta_2)
             self.assign(slot, factors[axis])
 
-        def refreshed() -> tuple[Any, Any]:
+        def refreshed() -> tuple[Any, Any, Any]:
             new = {axis: _iterate(factors[axis], basis) for axis, basis in old.items()}
+            overlaps = {axis: ops.einsum("ji,jk->ik", old[axis], new[axis]) for axis in old}
             # A new direction's variance is the old ones', weighted by squared overlap.
-            overlaps = {a: ops.square(ops.einsum("ji,jk->ik", old[a], new[a])) for a in old}
-            return new, _into(overlaps, square)
+            weights = {axis: ops.square(overlap) for axis, overlap in overlaps.items()}
+            return new, _into(overlaps, mean), _into(weights, square)
 
         if not sides or self.refresh_steps == 1:
-            bases, square = refreshed()
+            bases, mean, square = refreshed()
         else:
             done = self.iterations
             due = ops.logical_or(done < self.refresh_steps // 2, done % self.refresh_steps == 0)
-            bases, square = ops.cond(due, refreshed, lambda: (old, square))
+            bases, mean, square = ops.cond(due, refreshed, lambda: (old, mean, square))
         for side in sides:
             self.assign(side.basis, bases[side.axis])
-        return square
+        return mean, square
 
     def get_config(self) -> dict[str, Any]:
         return super().get_config() | {
