@@ -19,6 +19,10 @@ def is_tpu(strategy: Any) -> bool:
     return isinstance(strategy, tf.distribute.TPUStrategy | tf.distribute.experimental.TPUStrategy)
 
 
+def has_accelerator() -> bool:
+    return any(device.device_type in ("GPU", "TPU") for device in tf.config.list_logical_devices())
+
+
 def dense(gradient: Any) -> Any:
     """Sums the repeated rows of a sparse gradient into a dense one."""
     return None if gradient is None else tf.convert_to_tensor(gradient)

@@ -79,7 +79,7 @@ def choose_layout(
     strategy = model.distribute_strategy
     count = strategy.num_replicas_in_sync
     on_tpu = replicas.is_tpu(strategy)
-    accelerated = on_tpu or bool(tf.config.get_visible_devices("GPU"))
+    accelerated = on_tpu or replicas.has_accelerator()
     share_rows = math.ceil(source.batch_size / count)
     stateful = probe.stateful_layer(model)
 

@@ -7,9 +7,9 @@ import numpy as np
 import tensorflow as tf
 
 
-def advance(gates: Any, cell: Any) -> tuple[Any, Any]:
+def advance(gates: Any, cell: Any, axis: int = -1) -> tuple[Any, Any]:
     """The next output and cell state, from the gates before their activations."""
-    admit, forget, candidate, emit = tf.split(gates, 4, axis=-1)
+    admit, forget, candidate, emit = tf.split(gates, 4, axis)
     cell = tf.sigmoid(forget) * cell + tf.sigmoid(admit) * tf.tanh(candidate)
     return tf.sigmoid(emit) * tf.tanh(cell), cell
 

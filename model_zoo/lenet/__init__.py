@@ -3,9 +3,12 @@
 from typing import Any
 
 import keras
+import tensorflow as tf
 from keras import layers, ops
 
+from date_tf.distribute.replicas import has_accelerator
 from model_zoo.common import mnist
+from model_zoo.lenet import spectral
 
 
 class LeNet(mnist.Mnist):
@@ -33,8 +36,17 @@ class PooledConvolution(layers.Conv2D):
     A maximum commutes with the bias and the ReLU, so they come last, on a quarter of the values.
     """
 
-    def call(self, images: Any) -> Any:
-        pooled = ops.max_pool(self.convolution_op(images, self.kernel), 2, 2)
+    def call(self, images: Any, training: bool = False) -> Any:
+        # Accelerators have quicker kernels of their own, and an export should stay plain.
+        if (
+            training
+            and images.shape[-1] > 1
+            and images.dtype == "float32"
+            and not has_accelerator()
+        ):
+            pooled = spectral.pooled_convolution(images, tf.convert_to_tensor(self.kernel))
+        else:
+            pooled = ops.max_pool(self.convolution_op(images, self.kernel), 2, 2)
         return ops.relu(pooled + self.bias)
 
     def compute_output_shape(self, input_shape: Any) -> Any:

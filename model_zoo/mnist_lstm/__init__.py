@@ -18,13 +18,17 @@ class MnistLstm(mnist.Mnist):
         return keras.Sequential(
             [
                 keras.Input(mnist.SHAPE, dtype="uint8"),
-                layers.Rescaling(1 / 255 / _PIXEL_DEVIATION, -_PIXEL_MEAN / _PIXEL_DEVIATION),
+                standardising(),
                 layers.Reshape(mnist.SHAPE[:2]),
                 ProjectedLstm(self.model_settings["units"]),
                 layers.Dropout(self.model_settings["dropout"]),
                 layers.Dense(10, dtype="float32"),
             ]
         )
+
+
+def standardising() -> Any:
+    return layers.Rescaling(1 / 255 / _PIXEL_DEVIATION, -_PIXEL_MEAN / _PIXEL_DEVIATION)
 
 
 @keras.saving.register_keras_serializable(package="model_zoo")
@@ -52,12 +56,14 @@ class ProjectedLstm(layers.Layer):
         kernel = tf.concat(
             [tf.matmul(self.projection, self.kernel), self.bias[None], self.recurrent_kernel], 0
         )
-        ones = tf.ones_like(rows[:, 0, :1])
-        output = cell = tf.zeros([tf.shape(rows)[0], self.units], rows.dtype)
-        for row in tf.unstack(rows, axis=1):
-            gates = tf.matmul(tf.concat([row, ones, output], 1), kernel)
-            output, cell = lstm_cell.advance(gates, cell)
-        return output
+        # With the batch last, each gate is one block of memory, and splitting them copies nothing.
+        kernel, rows = tf.transpose(kernel), tf.transpose(rows, [1, 2, 0])
+        ones = tf.ones_like(rows[0, :1])
+        output = cell = tf.zeros([self.units, tf.shape(rows)[2]], rows.dtype)
+        for row in tf.unstack(rows):
+            gates = tf.matmul(kernel, tf.concat([row, ones, output], 0))
+            output, cell = lstm_cell.advance(gates, cell, axis=0)
+        return tf.transpose(output)
 
     def compute_output_shape(self, input_shape: Any) -> Any:
         return input_shape[0], self.units

@@ -82,15 +82,25 @@ def test_the_softmax_is_keras_cross_entropy(smoothing):
             [keras.layers.Conv2D(3, 5, activation="relu"), keras.layers.MaxPooling2D()],
             (12, 12, 2),
         ),
+        (
+            PooledConvolution(3, (3, 4)),
+            [keras.layers.Conv2D(3, (3, 4), activation="relu"), keras.layers.MaxPooling2D()],
+            (9, 7, 2),
+        ),
         (ProjectedLstm(4), [keras.layers.Dense(4, use_bias=False), keras.layers.LSTM(4)], (6, 3)),
     ],
 )
-def test_the_mnist_layers_are_stock_layers_rearranged(ours, stock, shape):
+@pytest.mark.parametrize("training", [False, True])
+def test_the_mnist_layers_are_stock_layers_rearranged(ours, stock, shape, training):
     ours, stock = (keras.Sequential([keras.Input(shape), *each]) for each in ([ours], stock))
     stock.set_weights(randomised(ours).get_weights())
     inputs = [noise(2, *shape)]
     toys.assert_close(
-        *(with_gradients(lambda x, m=m: [m(x)], inputs, m) for m in (ours, stock)), 1e-4
+        *(
+            with_gradients(lambda x, m=m: [m(x, training=training)], inputs, m)
+            for m in (ours, stock)
+        ),
+        1e-4,
     )
 
 
