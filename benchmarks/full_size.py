@@ -16,6 +16,10 @@ from trainers.config import flags as run_flags
 from trainers.startup import start_tensorflow
 
 
+def peak_megabytes() -> int:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10
+
+
 def main() -> None:
     values = flags.FlagValues()
     run_flags.define(values)
@@ -32,6 +36,7 @@ def main() -> None:
     workload = workloads.make_workload(config)
     workload.assets = workload.make_assets()
     data = workload.training_data()
+    print(f"{data.num_examples:,} examples are ready, peak {peak_megabytes()} MB")
     plan = methods.make_plan(config, data.num_examples, data.steps_per_epoch)
     model = models.build(workload, plan.optimizer)
     print(f"{sum(w.shape.num_elements() for w in model.trainable_weights):,} parameters")
@@ -40,8 +45,7 @@ def main() -> None:
     def show(line: int, logs: dict[str, float]) -> None:
         marks.append(time.monotonic())
         rate = values.steps * config["batch_size"] / (marks[-1] - marks[-2])
-        megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10
-        step = (line + 1) * values.steps
+        step, megabytes = (line + 1) * values.steps, peak_megabytes()
         print(f"step {step}: loss {logs['loss']:.5g}, {rate:.3g} a second, peak {megabytes} MB")
 
     warnings.filterwarnings("ignore", "The optimizer planned")

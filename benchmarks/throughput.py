@@ -26,14 +26,14 @@ def samples_a_second(fit: Callable[..., Any], x: Any, y: Any, batch_size: int) -
 
 def compare(name: str, batch_size: int, data_dir: str | None, turns: int) -> str:
     import date_tf
-    from benchmarks import stock_models
+    from benchmarks.stock import network_for
     from trainers.runs import methods, models, optimizers, workloads
 
     config = loading.load(name, flags={"batch_size": batch_size, "data_dir": data_dir})
     workload = workloads.make_workload(config)
     x, y = (array[: max(batch_size, 8192)] for array in workload.arrays("train"))
     ours = models.build(workload, methods.make_plan(config, len(x), None).optimizer)
-    stock = getattr(stock_models, name)()
+    stock = network_for(name, workload).build_model()
     stock.compile(optimizers.base_optimizer(config), **workload.compile_arguments())
     assert stock.count_params() == ours.count_params()
 

@@ -8,4 +8,5 @@ batch_size: 8192
 optimizer: adamw
 optimizers:
   adamw: {learning_rate: 2e-3, weight_decay: 0.1, global_clipnorm: 1}
+  soap: {learning_rate: 6e-3, weight_decay: 0.03, global_clipnorm: 1}
 baseline: {schedule: linear}

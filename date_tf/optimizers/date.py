@@ -89,11 +89,12 @@ class DATE(TrustRatio):
             self.wrapped.follow_batch(plan.scale, plan.total_steps)
 
     def _ratio(self, gradient: Any, variable: Any, learning_rate: Any) -> Any:
-        ratio = super()._ratio(gradient, variable, learning_rate)
         if not self.max_relative_step:
-            return ratio
-        allowed = self.max_relative_step * ops.maximum(norm(variable), 1.0)
-        dynamic_limit = allowed / (learning_rate * norm(gradient))
+            return super()._ratio(gradient, variable, learning_rate)
+        weight_norm, gradient_norm = norm(variable), norm(gradient)
+        ratio = self._bounded(weight_norm, gradient_norm)
+        allowed = self.max_relative_step * ops.maximum(weight_norm, 1.0)
+        dynamic_limit = allowed / (learning_rate * gradient_norm)
         return ops.minimum(ratio, ops.maximum(dynamic_limit, self.schedule.scale**-0.5))
 
     def finalize_variable_values(self, var_list: Sequence[Any]) -> None:

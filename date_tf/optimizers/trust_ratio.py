@@ -9,7 +9,12 @@ from keras import ops
 
 from date_tf import arguments
 from date_tf.optimizers import selection
-from date_tf.optimizers.whole_batch import WholeBatchOptimizer, norm_ratio, track_stray_variables
+from date_tf.optimizers.whole_batch import (
+    WholeBatchOptimizer,
+    norm,
+    norm_ratio,
+    track_stray_variables,
+)
 
 # Keras applies these outside `update_step`, so the wrapper takes them over.
 _PIPELINE_SETTINGS = {
@@ -141,7 +146,10 @@ class TrustRatio(WholeBatchOptimizer):
     def _ratio(self, gradient: Any, variable: Any, learning_rate: Any) -> Any:
         if self.lower_limit == self.upper_limit:
             return self.lower_limit
-        return ops.clip(norm_ratio(variable, gradient), self.lower_limit, self.upper_limit)
+        return self._bounded(norm(variable), norm(gradient))
+
+    def _bounded(self, weight_norm: Any, gradient_norm: Any) -> Any:
+        return ops.clip(norm_ratio(weight_norm, gradient_norm), self.lower_limit, self.upper_limit)
 
     def get_config(self) -> dict[str, Any]:
         wrapped = self._wrapped_config

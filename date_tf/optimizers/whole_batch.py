@@ -57,8 +57,7 @@ def norm(tensor: Any) -> Any:
     return ops.cast(ops.sqrt(ops.sum(ops.square(ops.cast(tensor, dtype)))), "float32")
 
 
-def norm_ratio(weights: Any, gradient: Any, coefficient: float = 1.0) -> Any:
-    """coefficient·‖weights‖/‖gradient‖, or 1 if either norm is zero."""
-    weight_norm, gradient_norm = norm(weights), norm(gradient)
+def norm_ratio(weight_norm: Any, gradient_norm: Any, coefficient: float = 1.0) -> Any:
+    """coefficient·weight_norm/gradient_norm, or 1 if either norm is zero."""
     defined = ops.logical_and(weight_norm > 0, gradient_norm > 0)
     return ops.where(defined, coefficient * weight_norm / gradient_norm, 1.0)

@@ -1,0 +1,35 @@
+"""The zoo's networks as a user would write them from stock Keras layers.
+
+Each module has a `Stock` for its workload. The tests check that the networks are the zoo's.
+"""
+
+import importlib
+from typing import Any
+
+from model_zoo import TrainingData, Workload
+
+
+class StockNetwork:
+    """By default the data, the loss and the order of the weights are the workload's own."""
+
+    def __init__(self, workload: Workload) -> None:
+        self.workload = workload
+
+    def build_model(self) -> Any:
+        return self.workload.build_model()
+
+    def compile_arguments(self) -> dict[str, Any]:
+        return self.workload.compile_arguments()
+
+    def fit_arguments(self, data: TrainingData) -> dict[str, Any]:
+        """What `model.fit` needs to train on the workload's data."""
+        return {"x": data.x, "y": data.y, "batch_size": self.workload.batch_size, "callbacks": []}
+
+    def copy_weights(self, model: Any, twin: Any) -> None:
+        """Gives `twin`, which the workload built, the weights of `model`."""
+        for source, target in zip(model.trainable_weights, twin.trainable_weights, strict=True):
+            target.assign(source)
+
+
+def network_for(name: str, workload: Workload) -> StockNetwork:
+    return importlib.import_module(f"{__name__}.{name}").Stock(workload)

@@ -1,0 +1,46 @@
+"""A benchmark is fair only if its peer is the same network with the same loss."""
+
+import numpy as np
+import pytest
+import samples
+import tensorflow as tf
+
+from benchmarks import stock, trials
+from trainers.config import loading
+from trainers.runs import models
+from trainers.runs.workloads import make_workload
+
+
+@pytest.mark.parametrize("name", ["lenet", "mnist_lstm", "ptb_small"])
+def test_the_stock_network_has_the_zoos_loss(name, tmp_path):
+    flags = {"batch_size": 4, "data_dir": str(samples.TINY[name][0](tmp_path))}
+    config = loading.load(name, ["model.units=8", "model.dropout=0"], flags)
+    workload = make_workload(config)
+    workload.assets = workload.make_assets()
+    data, twin = workload.training_data(), models.build(workload)
+    network = stock.network_for(config["workload"], workload)
+    model = network.build_model()
+    model.compile(**network.compile_arguments())
+    rng = np.random.default_rng(0)
+    model.set_weights([rng.normal(0, 0.3, weight.shape) for weight in model.get_weights()])
+    network.copy_weights(model, twin)
+
+    def first_loss(model, x, y):
+        x, y = next(iter(x)) if y is None else (tf.constant(x[:4]), y[:4])
+        return float(model.compute_loss(x, y, model(x, training=True)))
+
+    arguments = network.fit_arguments(data)
+    expected = first_loss(model, arguments["x"], arguments.get("y"))
+    assert first_loss(twin, data.x, data.y) == pytest.approx(expected, rel=1e-4)
+
+
+@pytest.mark.parametrize("name", ["lenet", "mnist_lstm"])
+def test_the_fast_config_is_its_chosen_trial_and_no_peer_had_fewer_trials(name):
+    listed = trials.trials_of(name)
+    (chosen,) = (t for t in listed if t.get("chosen") and t["optimizer"] == "soap")
+    tried, shipped = trials.config_of(name, chosen), loading.load(f"{name}_fast")
+    for key in ("optimizer", "batch_size", "base_batch_size", "epochs", "date", "model"):
+        assert shipped[key] == tried[key]
+    assert shipped["optimizers"]["soap"] == tried["optimizers"]["soap"]
+    names = [trial["optimizer"] for trial in listed]
+    assert min(map(names.count, names)) == names.count("soap")
