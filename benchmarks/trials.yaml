@@ -33,6 +33,7 @@ mnist_lstm:
   - {optimizer: lamb, batch_size: 128, epochs: 3, learning_rate: 0.02, weight_decay: 0.01, global_clipnorm: 1}
   - {optimizer: lamb, batch_size: 128, epochs: 2, learning_rate: 0.035, weight_decay: 0.01, beta_2: 0.99, global_clipnorm: 1}
   - {optimizer: lamb, batch_size: 128, epochs: 2, learning_rate: 0.01, weight_decay: 0.01, beta_2: 0.99, global_clipnorm: 1}
+  - {optimizer: lamb, batch_size: 64, epochs: 1, learning_rate: 6e-3, weight_decay: 0.01, beta_2: 0.99, global_clipnorm: 1}
   - {optimizer: muon, batch_size: 256, epochs: 3, learning_rate: 0.01, weight_decay: 0.1, global_clipnorm: 1}
   - {optimizer: muon, batch_size: 128, epochs: 2, learning_rate: 7e-3, weight_decay: 0.1, momentum: 0.9, global_clipnorm: 1}
   - {optimizer: muon, batch_size: 64, epochs: 1, learning_rate: 5e-3, weight_decay: 0.1, momentum: 0.9, global_clipnorm: 1}
