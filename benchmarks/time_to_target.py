@@ -4,7 +4,8 @@
 
 FOLDER holds `mnist` and `ptb`. The three take turns, each run in a fresh process. Tracing is
 timed; loading data and scoring are not. The peers are stock layers under `model.fit`, and stop
-after the first epoch that touches the target. Ours runs to its end.
+after the first epoch that touches the target. Ours runs to its end. The ratio to a peer whose
+score ends short of the target is a lower bound.
 """
 
 import argparse
