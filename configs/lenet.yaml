@@ -5,6 +5,7 @@ epochs: 30
 num_examples: 60000
 base_batch_size: 256
 batch_size: 8192
+core_share: 0.5
 optimizer: rmsprop
 optimizers:
   rmsprop: {learning_rate: 1e-3}

@@ -5,6 +5,7 @@ epochs: 30
 num_examples: 60000
 base_batch_size: 128
 batch_size: 8192
+core_share: 0.5
 optimizer: adamw
 optimizers:
   adamw: {learning_rate: 2e-3, weight_decay: 0.1, global_clipnorm: 1}

@@ -1,5 +1,6 @@
-"""Starts TensorFlow quietly."""
+"""Starts TensorFlow quietly, and sets its threads."""
 
+import contextlib
 import logging
 import os
 import platform
@@ -33,3 +34,13 @@ def start_tensorflow(cpu_only: bool = False) -> None:
             os.close(screen)
     tf.get_logger().setLevel(logging.ERROR)
     logging.getLogger("absl").setLevel(logging.ERROR)
+
+
+def share_cores(share: float) -> None:
+    """Gives each operation this share of the cores, unless the threads are already settled."""
+    import tensorflow as tf
+
+    if share < 1 and "TF_NUM_INTRAOP_THREADS" not in os.environ:
+        cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+        with contextlib.suppress(RuntimeError):
+            tf.config.threading.set_intra_op_parallelism_threads(max(round(share * cores), 1))

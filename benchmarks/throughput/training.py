@@ -9,7 +9,8 @@ import statistics
 from collections.abc import Iterator, Sequence
 
 from benchmarks.throughput.turns import Clock, Row, header, race
-from trainers.startup import start_tensorflow
+from trainers.config import loading
+from trainers.startup import share_cores, start_tensorflow
 
 # Each batch size, and the steps that make a turn.
 CASES = {
@@ -51,6 +52,7 @@ def ours(name: str, batch_size: int, steps: int, clock: Clock) -> None:
     import date_tf
     from benchmarks.throughput import jobs
 
+    share_cores(loading.load(name)["core_share"])
     job = jobs.make(name, batch_size, steps)
     turn = clock.each_epoch(steps * batch_size)
     date_tf.fit(job.model(), job.data.x, job.data.y, epochs=_EPOCHS, callbacks=[turn], verbose=0)

@@ -9,7 +9,7 @@ from date_tf.distribute.replicas import has_accelerator
 from date_tf.loop import layout, probe, splitting
 from date_tf.loop.model_state import ModelState
 from date_tf.loop.piece import Piece
-from date_tf.loop.sources import Batch, Source, make_source, rows_in, take_rows
+from date_tf.loop.sources import Batch, Source, make_source, rows_in, take_rows, with_rows
 
 
 def sample(model: Any, x: Any, y: Any, sample_weight: Any) -> tuple["Gradients", Batch]:
@@ -24,13 +24,12 @@ class Gradients:
 
     def __init__(self, state: ModelState, source: Source) -> None:
         self.state, self._piece = state, Piece(state, training=True, batch_ratio=1.0)
-        batch = source.first_batch
-        cut = probe.choose_cut(state, batch, 1, True, has_accelerator())
-        self._limit = cut.rows or 2**30
-        self._needs_divisors = probe.has_data_divisors(state, batch)
-        spec = tf.nest.map_structure(
-            lambda s: tf.TensorSpec([None, *s.shape[1:]], s.dtype), source.spec
+        prober = probe.Probe(
+            state, source.first_batch, training=True, accelerated=has_accelerator()
         )
+        self._limit = prober.most_rows() or 2**30
+        self._needs_divisors = prober.has_data_divisors()
+        spec = with_rows(source.spec, None)
         values = [tf.TensorSpec(variable.shape, variable.dtype) for variable in state.variables]
         row = tf.TensorSpec((), tf.int32)
         self._traced = tf.function(self._compute, [values, spec, row], autograph=False)

@@ -21,6 +21,7 @@ from date_tf.optimizers.whole_batch import track_stray_variables
 class Layout:
     """Attributes:
     micro_batch_size: The most rows in a piece; None for no limit.
+    piece_rows: The rows in every piece, if they are known to be equal. Such graphs are leaner.
     pieces_at_once: How many pieces a replica may have under way.
     is_split: Whether a batch has more than one piece.
     has_data_divisors: Whether the pieces must first agree on their losses' divisors.
@@ -29,6 +30,7 @@ class Layout:
     """
 
     micro_batch_size: int | None
+    piece_rows: int | None
     pieces_at_once: int
     is_split: bool
     has_data_divisors: bool
@@ -87,13 +89,11 @@ def choose_layout(
     share_rows = math.ceil(source.batch_size / count)
     stateful = probe.stateful_layer(model)
 
-    cut = probe.Cut(None)
+    prober, cut = probe.Probe(state, source.first_batch, training, accelerated), probe.Cut(None)
     if micro_batch_size is not None:
         cut = probe.Cut(arguments.whole_number("micro_batch_size", micro_batch_size))
     elif not stateful and share_rows > probe.SMALLEST_MICRO_BATCH:
-        cut = cluster.from_chief(
-            lambda: probe.choose_cut(state, source.first_batch, share_rows, training, accelerated)
-        )
+        cut = cluster.from_chief(lambda: prober.choose_cut(share_rows))
     if micro_batch_size is None and earlier_size not in (None, cut.rows):
         cut = probe.Cut(earlier_size)
     micro_batch_size = cut.rows
@@ -111,12 +111,21 @@ def choose_layout(
             )
     return Layout(
         micro_batch_size=micro_batch_size,
+        piece_rows=_piece_rows(source, count, micro_batch_size),
         pieces_at_once=cut.at_once,
         is_split=is_split,
-        has_data_divisors=is_split and probe.has_data_divisors(state, source.first_batch),
+        has_data_divisors=is_split and prober.has_data_divisors(),
         jit_compile=_wants_xla(model, jit_compile, on_tpu, accelerated),
         static_shapes=on_tpu,
     )
+
+
+def _piece_rows(source: Source, replica_count: int, limit: int | None) -> int | None:
+    rows = tf.nest.flatten(source.spec["x"])[0].shape[0]
+    if rows is None:
+        return None
+    pieces = replica_count * math.ceil(rows / replica_count / (limit or rows))
+    return None if rows % pieces else rows // pieces
 
 
 def _wants_xla(model: Any, override: bool | str, on_tpu: bool, accelerated: bool) -> bool:

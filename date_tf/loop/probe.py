@@ -1,6 +1,7 @@
 """Runs a model on a few examples to learn how its batches may be split."""
 
 import dataclasses
+import functools
 import math
 from typing import Any, NamedTuple
 
@@ -17,7 +18,7 @@ from date_tf.loop.sources import Batch, rows_in, take_rows
 # Budgets for all the tensors that one micro-batch's forward pass makes.
 _CACHE_BYTES = 128 * 2**20
 _CPU_MEMORY_BYTES = 2**30
-_ACCELERATOR_BYTES = 4 * 2**30
+_MOST_BYTES = 4 * 2**30
 SMALLEST_MICRO_BATCH = 32
 # Below this, a second piece costs more to trace and launch than overlapping wins.
 _WORTH_HALVING_BYTES = 16 * 2**20
@@ -63,52 +64,82 @@ def trial(
     return Trial(made[0], float(loss), divisors or {})
 
 
-def has_data_divisors(state: ModelState, batch: Batch) -> bool:
-    """Whether masks or weights, rather than the batch's size, decide what a loss divides by."""
-    return bool(state.model._compile_loss and trial(state, batch, 0, 1).divisors)
-
-
 def stateful_layer(model: Any) -> str | None:
     """The name of a layer that keeps state for a whole batch."""
     layers = model._flatten_layers()
     return next((layer.name for layer in layers if getattr(layer, "stateful", False)), None)
 
 
-def choose_cut(
-    state: ModelState, batch: Batch, share_rows: int, training: bool, accelerated: bool
-) -> Cut:
-    """How to cut a replica's `share_rows`.
+class Probe:
+    """Its answers depend on sizes alone, never on a timing, so that a seed gives one result."""
 
-    It depends on sizes alone, never on a timing, so that a seed gives one result.
-    """
-    if int(rows_in(batch)) < 8:
-        return Cut(SMALLEST_MICRO_BATCH)
-    try:
-        whole = trial(state, batch, 0, 8)
-        halves = [trial(state, batch, start, start + 4, whole) for start in (0, 4)]
-    except (ValueError, tf.errors.InvalidArgumentError):
-        return Cut(None)  # It is written for one batch size. Any other fault recurs in the step.
-    # A contrastive loss, for one, compares the examples of a batch with each other.
-    tolerance = 1e-4 if state.model.compute_dtype in ("float32", "float64") else 1e-2
-    if not np.isclose(
-        np.mean([half.loss for half in halves]), whole.loss, tolerance, equal_nan=True
-    ):
-        return Cut(None)
+    def __init__(self, state: ModelState, batch: Batch, training: bool, accelerated: bool) -> None:
+        self._state, self._batch = state, batch
+        self._training, self._accelerated = training, accelerated
+        self._weight_bytes = 4 * sum(math.prod(state.variables[i].shape) for i in state.trainable)
 
-    layers = state.model._flatten_layers()
-    # Each micro-batch reads all the weights and adds to all the gradients.
-    weight_bytes = 4 * sum(math.prod(state.variables[i].shape) for i in state.trainable)
-    if accelerated:
-        budget = _ACCELERATOR_BYTES
-    elif training and any(isinstance(layer, keras.layers.BatchNormalization) for layer in layers):
-        budget = _CPU_MEMORY_BYTES  # Splitting changes the statistics, so only memory justifies it.
-    else:
-        budget = min(max(_CACHE_BYTES, 4 * weight_bytes), _CPU_MEMORY_BYTES)
-    example_bytes = max((whole.made_bytes - halves[0].made_bytes) / 4, 1)
-    rows = max(2 ** int(math.log2(max(budget / example_bytes, 1))), SMALLEST_MICRO_BATCH)
-    if budget > _CACHE_BYTES or 2 * rows * example_bytes > _CPU_MEMORY_BYTES:
-        return Cut(rows)
-    # Small operations share out badly among cores, so a second piece fills the first one's gaps.
-    if training and share_rows * example_bytes > max(_WORTH_HALVING_BYTES, 16 * weight_bytes):
-        rows = min(rows, math.ceil(share_rows / 2))
-    return Cut(rows, at_once=2)
+    def has_data_divisors(self) -> bool:
+        """Whether masks or weights, rather than the batch's size, decide what a loss divides by."""
+        if not self._state.model._compile_loss:
+            return False
+        return bool((self._whole or trial(self._state, self._batch, 0, 1)).divisors)
+
+    def choose_cut(self, share_rows: int) -> Cut:
+        """How to cut a replica's `share_rows`."""
+        if self._whole and share_rows * self._whole.made_bytes / 8 <= _WORTH_HALVING_BYTES:
+            return Cut(None)
+        rows, example_bytes = self.most_rows(), self._example_bytes
+        if rows is None or example_bytes is None:
+            return Cut(rows)
+        if self._budget() > _CACHE_BYTES or 2 * rows * example_bytes > _CPU_MEMORY_BYTES:
+            return Cut(rows)
+        # Small operations share out badly among cores, so a second piece fills the gaps.
+        least_bytes = max(_WORTH_HALVING_BYTES, 16 * self._weight_bytes)
+        if self._training and share_rows * example_bytes > least_bytes:
+            rows = min(rows, math.ceil(share_rows / 2))
+        return Cut(rows, at_once=2)
+
+    def most_rows(self) -> int | None:
+        """The largest micro-batch within the budget, or None if batches must stay whole."""
+        if int(rows_in(self._batch)) < 8:
+            return SMALLEST_MICRO_BATCH
+        if self._example_bytes is None:
+            return None
+        fitting = max(self._budget() / self._example_bytes, 1)
+        return max(2 ** int(math.log2(fitting)), SMALLEST_MICRO_BATCH)
+
+    def _budget(self) -> int:
+        if self._accelerated:
+            return _MOST_BYTES
+        layers = self._state.model._flatten_layers()
+        if self._training and any(isinstance(x, keras.layers.BatchNormalization) for x in layers):
+            return (
+                _CPU_MEMORY_BYTES  # Splitting changes the statistics, so only memory justifies it.
+            )
+        if 4 * self._weight_bytes > _CACHE_BYTES:
+            # Each micro-batch reads all the weights from memory, and adds to all the gradients.
+            return min(16 * self._weight_bytes, _MOST_BYTES)
+        return _CACHE_BYTES
+
+    @functools.cached_property
+    def _whole(self) -> Trial | None:
+        return self._attempt(0, 8) if int(rows_in(self._batch)) >= 8 else None
+
+    @functools.cached_property
+    def _example_bytes(self) -> float | None:
+        """What one more example makes, if the loss is a mean over the examples."""
+        whole = self._whole
+        first, second = (whole and self._attempt(start, start + 4, whole) for start in (0, 4))
+        if not (whole and first and second):
+            return None
+        # A contrastive loss, for one, compares the examples of a batch with each other.
+        tolerance = 1e-4 if self._state.model.compute_dtype in ("float32", "float64") else 1e-2
+        if not np.isclose((first.loss + second.loss) / 2, whole.loss, tolerance, equal_nan=True):
+            return None
+        return max((whole.made_bytes - first.made_bytes) / 4, 1)
+
+    def _attempt(self, start: int, stop: int, whole: Trial | None = None) -> Trial | None:
+        try:
+            return trial(self._state, self._batch, start, stop, whole)
+        except (ValueError, tf.errors.InvalidArgumentError):
+            return None  # It is written for one batch size. Any other fault recurs in the step.

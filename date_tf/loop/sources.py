@@ -89,6 +89,11 @@ def take_rows(batch: Batch, start: Any, stop: Any) -> Batch:
     return tf.nest.map_structure(lambda tensor: tensor[start:stop], batch)
 
 
+def with_rows(batch: Batch, rows: int | None) -> Batch:
+    """The specs of a batch like this one, of `rows` rows."""
+    return tf.nest.map_structure(lambda t: tf.TensorSpec([rows, *t.shape[1:]], t.dtype), batch)
+
+
 class ArraySource:
     """One endless pass, in which each round of the data has its own order."""
 
@@ -111,9 +116,8 @@ class ArraySource:
         with tf.device("CPU"):
             self._tensors = tf.nest.map_structure(tf.convert_to_tensor, arrays)
             self.first_batch = take_rows(self._tensors, 0, batch_size)
-        self.spec = tf.nest.map_structure(
-            lambda tensor: tf.TensorSpec([None, *tensor.shape[1:]], tensor.dtype), self._tensors
-        )
+        self._rows = None if self.num_examples % batch_size else batch_size
+        self.spec = with_rows(self._tensors, self._rows)
         self._dataset = functools.lru_cache(1)(self._make_dataset)
 
     def open(self, pass_index: int, offset: int) -> Any:
@@ -128,6 +132,7 @@ class ArraySource:
             return starts.map(_no_autograph(lambda start: order[start : start + self.batch_size]))
 
         def gather(rows: Any) -> Batch:
+            rows = tf.ensure_shape(rows, [self._rows])
             return tf.nest.map_structure(lambda tensor: tf.gather(tensor, rows), self._tensors)
 
         first_round, skipped = divmod(offset, self.steps_per_epoch or 1)

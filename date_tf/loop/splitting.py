@@ -40,9 +40,17 @@ def share_of(batch: Batch, replica: int, replicas: int, same_shapes: bool) -> Re
     return ReplicaShare(padded, start, rows, total)
 
 
-def fold(share: ReplicaShare, limit: int, visit: Visit, carry: Any, at_once: int = 1) -> Any:
+def fold(
+    share: ReplicaShare,
+    limit: int,
+    visit: Visit,
+    carry: Any,
+    known_rows: int | None = None,
+    at_once: int = 1,
+) -> Any:
     """Visits the share in near-equal micro-batches of at most `limit` rows.
 
+    `known_rows` is the size of each, where they are known to be equal.
     Up to `at_once` visits overlap in time, and in memory. They still add to `carry` in order.
     """
     count = tf.cast(_ceil_div(share.rows, limit), tf.int64)
@@ -50,7 +58,10 @@ def fold(share: ReplicaShare, limit: int, visit: Visit, carry: Any, at_once: int
 
     def visit_nth(index: Any, carry: Any) -> Any:
         low, high = (tf.cast(edge * rows // count, tf.int32) for edge in (index, index + 1))
-        return visit(take_rows(share.batch, low, high), share.start + low, carry)
+        piece = tf.nest.map_structure(
+            lambda t: tf.ensure_shape(t[low:high], [known_rows, *t.shape[1:]]), share.batch
+        )
+        return visit(piece, share.start + low, carry)
 
     return _repeat(count, visit_nth, carry, at_once)
 

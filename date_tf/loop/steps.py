@@ -14,7 +14,7 @@ from date_tf.loop import splitting
 from date_tf.loop.layout import Layout
 from date_tf.loop.model_state import ModelState
 from date_tf.loop.piece import Piece
-from date_tf.loop.sources import Batch
+from date_tf.loop.sources import Batch, with_rows
 from date_tf.loop.splitting import ReplicaShare
 
 
@@ -86,10 +86,8 @@ class Steps:
             return [tf.TensorSpec(variable.shape, variable.dtype) for variable in variables]
 
         if self._layout.is_split:
-            batch_spec = tf.nest.map_structure(
-                lambda spec: tf.TensorSpec([None, *spec.shape[1:]], spec.dtype),
-                batch_spec,
-            )
+            rows = None if self._layout.static_shapes else self._layout.piece_rows
+            batch_spec = with_rows(batch_spec, rows)
         values, metrics = specs_of(self._state.variables), specs_of(self._state.metric_variables)
         integer, real = tf.TensorSpec((), tf.int32), tf.TensorSpec((), tf.float32)
         self._divisor_shapes: dict[int, Any] = {}
@@ -105,21 +103,23 @@ class Steps:
             raise ValueError("The loss depends on no trainable weight: there is nothing to train.")
 
     def _loop(self, iterator: Any, metrics: list[Any], steps: Any) -> tuple[Any, ...]:
-        def advance(done: Any, _: Any, metrics: list[Any]) -> tuple[Any, ...]:
-            batch = iterator.get_next_as_optional()
-            stop, metrics = tf.cond(
-                batch.has_value(),
-                lambda: self._step(batch.get_value(), metrics),
-                lambda: (_code(Stop.END_OF_DATA), metrics),
+        # The batch is a loop variable, since a branch around the step would slow every weight.
+        def advance(done: Any, _: Any, batch: Any, metrics: list[Any]) -> tuple[Any, ...]:
+            stop, metrics = self._step(batch.get_value(), metrics)
+            following = tf.cond(
+                done + 1 < steps,
+                iterator.get_next_as_optional,
+                lambda: tf.experimental.Optional.empty(iterator.element_spec),
             )
-            return done + tf.cast(stop == _code(Stop.NONE), tf.int32), stop, metrics
+            return done + tf.cast(stop == _code(Stop.NONE), tf.int32), stop, following, metrics
 
-        done, stop, metrics = tf.while_loop(
-            lambda done, stop, _: (done < steps) & (stop == _code(Stop.NONE)),
+        done, stop, _, metrics = tf.while_loop(
+            lambda _, stop, batch, __: batch.has_value() & (stop == _code(Stop.NONE)),
             advance,
-            (tf.constant(0), _code(Stop.NONE), metrics),
+            (tf.constant(0), _code(Stop.NONE), iterator.get_next_as_optional(), metrics),
             parallel_iterations=1,
         )
+        stop = tf.where((stop == _code(Stop.NONE)) & (done < steps), _code(Stop.END_OF_DATA), stop)
         return done, stop, metrics, self._state.logs(metrics)
 
     def _step(self, batch: Batch, metrics: list[Any]) -> tuple[Any, list[Any]]:
@@ -137,8 +137,9 @@ class Steps:
         signature = _signature(batch) if self._cluster.workers > 1 else tf.zeros([0])
         results = strategy.run(self._replica_step, (shares, metrics, signature), options=options)
         stop, metrics = strategy.experimental_local_results(results)[0]
-        if self._training:
-            inputs = [t for t in tf.nest.flatten(batch) if t.dtype.is_floating] or [tf.zeros(())]
+        if self._training and (
+            inputs := [t for t in tf.nest.flatten(batch) if t.dtype.is_floating]
+        ):
             stop = tf.cond(
                 stop == _code(Stop.NONE),
                 lambda: stop,
@@ -191,7 +192,8 @@ class Steps:
             return self._pass(values, metrics, share.batch, share.start, share.rows, {}, scale)
 
         limit = self._layout.micro_batch_size or 2**30
-        fold = functools.partial(splitting.fold, share, limit, at_once=self._layout.pieces_at_once)
+        rows, at_once = self._layout.piece_rows, self._layout.pieces_at_once
+        fold = functools.partial(splitting.fold, share, limit, known_rows=rows, at_once=at_once)
         if self._layout.static_shapes:
             fold = functools.partial(splitting.fold_with_static_shapes, share, limit)
         divisors = _zeros(self._divisor_shapes)

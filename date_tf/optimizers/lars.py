@@ -8,7 +8,7 @@ from keras import ops
 
 from date_tf import arguments
 from date_tf.optimizers import selection
-from date_tf.optimizers.whole_batch import WholeBatchOptimizer, checked_rates, norm, norm_ratio
+from date_tf.optimizers.whole_batch import WholeBatchOptimizer, checked_rates, norm_ratio, norms
 
 
 @keras.saving.register_keras_serializable(package="date_tf")
@@ -69,7 +69,9 @@ class LARS(WholeBatchOptimizer):
         if len(variable.shape) > 1 and not self._excluded[index]:
             if self.weight_decay and self._use_weight_decay(variable):
                 gradient = gradient + ops.multiply(self.weight_decay, variable)
-            rate = rate * norm_ratio(norm(variable), norm(gradient), self.trust_coefficient)
+            rate = rate * norm_ratio(
+                *ops.unstack(norms([variable, gradient])), self.trust_coefficient
+            )
         step = ops.cast(rate, variable.dtype) * gradient
         velocity = ops.multiply(self.momentum, self._velocities[index]) + step
         self.assign(self._velocities[index], velocity)

@@ -8,11 +8,11 @@ import keras
 from keras import ops
 
 from date_tf import arguments
-from date_tf.optimizers import selection
+from date_tf.optimizers import fused, selection
 from date_tf.optimizers.whole_batch import (
     WholeBatchOptimizer,
-    norm,
     norm_ratio,
+    norms,
     track_stray_variables,
 )
 
@@ -121,23 +121,25 @@ class TrustRatio(WholeBatchOptimizer):
         self.wrapped.exclude_from_weight_decay(var_list, var_names)
 
     def _apply_weight_decay(self, variables: Sequence[Any]) -> None:
-        # The wrapped optimizer decays by its own rate, and may have a rule of its own (Muon).
-        self.wrapped.learning_rate = self.learning_rate * self.weight_decay_scale
-        self.wrapped._apply_weight_decay(variables)
+        """Left to the update, which comes next and is given the rate."""
 
     def _backend_update_step(
         self, grads: Sequence[Any], trainable_variables: Sequence[Any], learning_rate: Any
     ) -> None:
         inner = self.wrapped
+        # The wrapped optimizer decays by its own rate, and may have a rule of its own (Muon).
+        inner.learning_rate = learning_rate * self.weight_decay_scale
+        inner._apply_weight_decay(trainable_variables)
         inner._iterations.assign(self.iterations)
         # With no variables this only advances per-step state, such as Nadam's.
         inner._backend_update_step([], [], learning_rate)
         indices = [self._get_variable_index(variable) for variable in trainable_variables]
-        updates = list(zip(indices, zip(grads, trainable_variables, strict=True), strict=True))
-        ratios = self._all_ratios(dict(updates), learning_rate)
+        updates = dict(zip(indices, zip(grads, trainable_variables, strict=True), strict=True))
+        ratios = self._all_ratios(updates, learning_rate)
         rates = ops.unstack(learning_rate * ratios)
-        for index, (gradient, variable) in updates:
-            inner.update_step(gradient, variable, rates[index])
+        update_step = fused.update_step_of(inner)
+        for index, (gradient, variable) in updates.items():
+            update_step(gradient, variable, rates[index])
         self.ratios.assign(ratios)
         at_limit = ops.stack([ratios <= self.lower_limit, ratios >= self.upper_limit])
         self.limit_counts.assign_add(ops.cast(at_limit, "int32"))
@@ -148,8 +150,9 @@ class TrustRatio(WholeBatchOptimizer):
         mask = ops.convert_to_tensor(scaled)
         if not self._needs_norms():
             return ops.where(mask, self.lower_limit, 1.0)
+        unused = ops.ones(())
         gradient_norms, weight_norms = (
-            ops.stack([norm(updates[i][part]) if used else 1.0 for i, used in enumerate(scaled)])
+            norms([updates[i][part] if used else unused for i, used in enumerate(scaled)])
             for part in (0, 1)
         )
         return ops.where(mask, self._bounded(weight_norms, gradient_norms, learning_rate), 1.0)

@@ -7,6 +7,7 @@ import keras
 from keras import ops
 
 from date_tf import arguments
+from date_tf.optimizers import fused
 
 
 class WholeBatchOptimizer(keras.optimizers.Optimizer):
@@ -51,10 +52,10 @@ def track_stray_variables(optimizer: Any) -> None:
             optimizer._track_variable(value)
 
 
-def norm(tensor: Any) -> Any:
-    """The Euclidean norm, in float32 at least: float16 squares overflow."""
-    dtype = keras.backend.result_type(tensor.dtype, "float32")
-    return ops.cast(ops.sqrt(ops.sum(ops.square(ops.cast(tensor, dtype)))), "float32")
+def norms(tensors: Sequence[Any]) -> Any:
+    """Their Euclidean norms, as one float32 vector."""
+    halves = [ops.cast(fused.half_sum_of_squares(tensor), "float32") for tensor in tensors]
+    return ops.sqrt(2 * ops.stack(halves))
 
 
 def norm_ratio(weight_norm: Any, gradient_norm: Any, coefficient: float = 1.0) -> Any:

@@ -38,10 +38,9 @@ class Lstm(keras.layers.Layer):
         return outputs, tf.stack([outputs[-1], cell], 1)
 
     def step(self, inputs: Any, state: Any) -> tuple[Any, Any]:
-        """One step, for decoding."""
-        gates = inputs @ self.kernel + state[:, 0] @ self.recurrent_kernel + self.bias
-        output, cell, _ = lstm_cell.advance(gates, state[:, 1])
-        return output, tf.stack([output, cell], 1)
+        """One step, for decoding. Here a state is the pair of the output and the cell."""
+        gates = inputs @ self.kernel + self.bias + state[0] @ self.recurrent_kernel
+        return lstm_cell.advance(gates, state[1])[:2]
 
 
 def uniform(scale: float) -> Any:

@@ -115,15 +115,14 @@ class Gnmt(keras.Model):
         after = []
 
         def run(index: int, features: Any) -> Any:
-            output, state = self.decoder[index].step(features, states[:, index])
-            after.append(state)
-            return output
+            after.append(self.decoder[index].step(features, states[index]))
+            return after[-1][0]
 
         features = run(0, self.embedding(tf.reshape(tokens, [-1])))
         queries = tf.reshape(features, [-1, tokens.shape[1], self.units])
         context, weights = self.attention(queries, *memory)
         features = self._upper_layers(run, features, tf.reshape(context, [-1, self.units]))
-        return self.softmax.log_probabilities(features), tf.stack(after, 1), weights
+        return self.softmax.log_probabilities(features), after, weights
 
     def _upper_layers(self, run: Any, features: Any, context: Any) -> Any:
         for index in range(1, len(self.decoder)):

@@ -11,11 +11,25 @@ from keras import layers
 
 from date_tf.distribute.replicas import has_accelerator
 from model_zoo.common.lstm import project
+from model_zoo.resnet50 import winograd
 
 
 @keras.saving.register_keras_serializable(package="model_zoo")
 class Conv2D(layers.Conv2D):
-    """On a CPU a 1x1 kernel is a matrix product, which spares oneDNN its changes of layout."""
+    """On a CPU it uses matrix products where they beat oneDNN's convolution."""
+
+    def call(self, inputs: Any, training: bool = False) -> Any:
+        # Only in training, since an export should stay plain.
+        plain = (*self.kernel_size, *self.strides, self.padding, self.use_bias)
+        if (
+            training
+            and plain == (3, 3, 1, 1, "same", False)
+            and inputs.dtype == "float32"
+            and winograd.pays_for(inputs.shape)
+            and not has_accelerator()
+        ):
+            return self.activation(winograd.convolve(inputs, tf.convert_to_tensor(self.kernel)))
+        return super().call(inputs)
 
     def convolution_op(self, inputs: Any, kernel: Any) -> Any:
         if (*self.kernel_size, *self.strides) != (1, 1, 1, 1) or has_accelerator():

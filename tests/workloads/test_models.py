@@ -10,13 +10,14 @@ import toys
 
 from model_zoo.common.lstm import Lstm
 from model_zoo.common.softmax import WordSoftmax
-from model_zoo.gnmt.beam_search import beam_search
+from model_zoo.gnmt.beam_search import _likeliest, beam_search
 from model_zoo.gnmt.model import Gnmt
 from model_zoo.gnmt.subwords import END, PAD, padded
 from model_zoo.lenet import PooledConvolution
 from model_zoo.mnist_lstm import ProjectedLstm
 from model_zoo.ptb.model import LanguageModel
 from model_zoo.ptb.sampling import WordSample
+from model_zoo.resnet50.layers import Conv2D
 from model_zoo.resnet50.model import resnet
 from trainers.config import loading
 
@@ -206,3 +207,23 @@ def test_a_wide_beam_finds_the_likeliest_sentence(translator):
     losses = translator.softmax(translator(x), x["target"].T).numpy().T * (x["target"] != PAD)
     found = beam_search(translator, tf.constant([source]), 40, 0.0, 0.0).numpy()[0]
     assert list(np.trim_zeros(found)) == options[losses.sum(1).argmin()]
+
+
+@pytest.mark.parametrize("words", [7, 12, 64, 1000])
+def test_the_likeliest_words_are_found_block_by_block(words):
+    chances = noise(3, 2, words)
+    for found, expected in zip(_likeliest(chances, 7), tf.math.top_k(chances, 7), strict=True):
+        np.testing.assert_array_equal(found, expected)
+
+
+@pytest.mark.parametrize("side", [7, 8, 14])
+def test_the_tiled_convolution_is_the_plain_one(side):
+    layer, images = Conv2D(5, 3, padding="same", use_bias=False), noise(3, side, side, 128)
+    layer.build(images.shape)
+    found, expected = (
+        with_gradients(lambda x, training=training: [layer(x, training=training)], [images], layer)
+        for training in (True, False)
+    )
+    assert not np.array_equal(found[0], expected[0])
+    for tiled, plain in zip(found, expected, strict=True):
+        np.testing.assert_allclose(tiled, plain, atol=3e-5 * np.abs(plain).max())

@@ -19,12 +19,14 @@ from trainers.runs.folder import RunFolder, default_path
 from trainers.runs.methods import Plan, make_plan
 from trainers.runs.recording import Recorder, Scorer
 from trainers.runs.workloads import make_workload, with_workload_defaults
+from trainers.startup import share_cores
 
 _FROM_HISTORY = ("steps", "resumed_from_step", "train_seconds", "micro_batch_size")
 _DIAGNOSTIC_EXAMPLES = 1024
 
 
 def strategy_for(config: Config) -> Any:
+    share_cores(config["core_share"])
     return date_tf.get_strategy(config["strategy"], tpu=config["tpu"], replicas=config["replicas"])
 
 
