@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from benchmarks import small_models
 from benchmarks.throughput.turns import Clock, Row, header, race
 
-_BATCH_SIZES = (64, 16_384)
+_BATCH_SIZES = (64, 1000, 16_384)
 _EXAMPLES, _EPOCHS = 16_384, 2
 _BARE = "bare `model.fit`"
 

@@ -87,8 +87,12 @@ class Epochs:
                 break
         self.state.publish_metrics(self._metrics)
         logs |= self.validate(epoch)
-        position.publish(self.state.model.history)
+        history = self.state.model.history
+        position.publish(history)
+        # Keras gives the callbacks a copy of the logs, so what they add shows only in the history.
+        counts = {name: len(values) for name, values in history.history.items()}
         self.callbacks.on_epoch_end(epoch, logs)
+        logs |= {name: v[-1] for name, v in history.history.items() if len(v) > counts.get(name, 0)}
         self._progress.end_epoch(epoch, logs)
         position.epoch, position.epoch_step = epoch + 1, 0
         self._metrics = self.state.fresh_metrics()

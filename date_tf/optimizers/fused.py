@@ -8,7 +8,6 @@ from typing import Any
 
 import keras
 from keras import ops
-from keras.src.backend.common.stateless_scope import in_stateless_scope
 from keras.src.utils.module_utils import tensorflow as tf  # Imported on first use.
 
 # (gradient, variable, learning rate)
@@ -24,8 +23,7 @@ def half_sum_of_squares(tensor: Any) -> Any:
 def update_step_of(optimizer: Any) -> UpdateStep:
     """`optimizer.update_step` for its present iteration."""
     kernel = _KERNELS.get(type(optimizer))  # A subclass may have a rule of its own.
-    amsgrad = getattr(optimizer, "amsgrad", False)
-    if kernel is None or amsgrad or not _on_tensorflow() or in_stateless_scope():
+    if kernel is None or getattr(optimizer, "amsgrad", False) or not _on_tensorflow():
         return optimizer.update_step
     fused = kernel(optimizer)
 

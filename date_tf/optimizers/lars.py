@@ -69,9 +69,8 @@ class LARS(WholeBatchOptimizer):
         if len(variable.shape) > 1 and not self._excluded[index]:
             if self.weight_decay and self._use_weight_decay(variable):
                 gradient = gradient + ops.multiply(self.weight_decay, variable)
-            rate = rate * norm_ratio(
-                *ops.unstack(norms([variable, gradient])), self.trust_coefficient
-            )
+            weight_norm, gradient_norm = ops.unstack(norms([variable, gradient]))
+            rate = rate * norm_ratio(weight_norm, gradient_norm, self.trust_coefficient)
         step = ops.cast(rate, variable.dtype) * gradient
         velocity = ops.multiply(self.momentum, self._velocities[index]) + step
         self.assign(self._velocities[index], velocity)

@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -6,6 +7,7 @@ import uuid
 from pathlib import Path
 
 import numpy as np
+import processes
 import pytest
 import samples
 
@@ -157,3 +159,18 @@ def test_the_worked_example_gets_every_subcommand(cli, tmp_path):
     assert "broken.py, line 2: AttributeError" in cli(
         "plan", config, f"--set=workload={source}", code=2
     )
+
+
+def _threads_after_training(folder, share):
+    import tensorflow as tf
+
+    from trainers.main import main
+
+    os.environ.pop("TF_NUM_INTRAOP_THREADS", None)
+    assert not main(["train", "--epochs=1", f"--model_dir={folder}", f"--set=core_share={share}"])
+    return tf.config.threading.get_intra_op_parallelism_threads()
+
+
+def test_core_share_sets_the_threads_of_an_operation(tmp_path):
+    runs = [(tmp_path / "few", 0.001), (tmp_path / "all", 1)]
+    assert processes.call_each(_threads_after_training, runs) == [1, 0]

@@ -35,7 +35,15 @@ def test_the_report_draws_what_it_has_and_keeps_names_as_text(cli, tmp_path):
     cli("report", *(f"--model_dir={name}" for name in names), "--output=out")
 
     drawn = {path.stem.removeprefix("report-1-") for path in (tmp_path / "out").glob("*.png")}
-    assert drawn == {"batch-size", "schedule", "ablation", "trust-ratio", "curvature", "scaling"}
+    assert drawn == {
+        "batch-size",
+        "schedule",
+        "ablation",
+        "trust-ratio",
+        "curvature",
+        "scaling",
+        "over-time",
+    }
     page = (tmp_path / "out" / "report.html").read_text()
     assert "&lt;img src=&quot;x&quot;&gt;" in page
     assert set(re.findall(r'src="(\w+)', page)) == {"data"}

@@ -36,6 +36,21 @@ def test_gives_what_stock_fit_gives(arguments, ours):
     assert_same_run(model, stock)
 
 
+@pytest.mark.parametrize(("limit", "rows"), [(16, 16), (5, 4), (6, None)])
+def test_equal_pieces_have_a_static_shape_and_the_same_result(limit, rows):
+    traced = []
+
+    def noting(labels, logits):
+        traced.append(logits.shape[0])
+        return keras.losses.sparse_categorical_crossentropy(labels, logits, from_logits=True)
+
+    model, stock = (toys.classifier(toys.date(examples=48), loss=noting) for _ in range(2))
+    date_tf.fit(model, X[:48], Y[:48], **QUIET, micro_batch_size=limit)
+    assert traced[-1] == rows
+    stock.fit(X[:48], Y[:48], **QUIET)
+    assert_same_run(model, stock)
+
+
 def test_unsplit_batches_keep_stock_dropout_and_batch_norm():
     model, stock = (
         toys.classifier(keras.optimizers.SGD(0.1), toys.dropout, keras.layers.BatchNormalization)
@@ -104,6 +119,17 @@ def test_the_bar_shows_the_time_left(capsys):
     date_tf.fit(toys.classifier(), X, Y, verbose=1)
     shown = capsys.readouterr().out
     assert "/12 steps" in shown and "Epoch 2/3" in shown and " left" in shown
+
+
+def test_an_epochs_line_shows_what_callbacks_logged_in_it(capsys):
+    def add(epoch, logs):
+        if epoch == 1:
+            logs["extra"] = 0.25
+
+    adder = keras.callbacks.LambdaCallback(on_epoch_end=add)
+    date_tf.fit(toys.classifier(), X, Y, callbacks=[adder], verbose=2)
+    lines = capsys.readouterr().out.splitlines()
+    assert ["extra: 0.25" in line for line in lines] == [False, True, False]
 
 
 def test_runs_eagerly_when_compiled_so():

@@ -126,6 +126,27 @@ def test_limits_of_one_leave_each_shipped_optimizer_as_it_is(name):
     )
 
 
+class _Halved(optimizers.Adam):
+    def update_step(self, gradient, variable, learning_rate):
+        super().update_step(gradient, variable, learning_rate / 2)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        functools.partial(optimizers.SGD, momentum=0.8, nesterov=True),
+        functools.partial(optimizers.Adam, beta_1=0.5, beta_2=0.7, epsilon=0.1),
+        functools.partial(optimizers.Adam, beta_2=0.5, amsgrad=True),
+        _Halved,
+    ],
+)
+def test_fused_kernels_keep_each_variant_of_their_optimizer(make):
+    wrapped = TrustRatio(make(0.1), lower_limit=1, upper_limit=1)
+    toys.assert_close(
+        toys.applied(wrapped, *toys.problem()), toys.applied(make(0.1), *toys.problem())
+    )
+
+
 @pytest.mark.parametrize(
     "settings",
     [

@@ -13,6 +13,7 @@ from trainers.report.runs import Run
 
 _FIGURES = (
     quality.against_batch_size,
+    quality.over_time,
     schedules.four_steps,
     quality.ablation,
     quality.trust_ratio,

@@ -11,6 +11,7 @@ from trainers.report.runs import Run
 from trainers.report.schedules import STEPS_OF_DATE
 
 _RATIOS = {"roller_coaster": "plain", "unbounded": "unbounded ratio", "date": "bounded ratio"}
+_MOST_CURVES = 10  # After that the colours repeat.
 
 
 def against_batch_size(runs: Sequence[Run]) -> Picture | None:
@@ -39,6 +40,21 @@ def against_batch_size(runs: Sequence[Run]) -> Picture | None:
     log_axis(axes.xaxis, {run.config["batch_size"] for run in runs})
     caption = "Means over seeds. A cross at the top marks a batch at which a run diverged."
     return Picture("batch-size", "The metric as the batch grows", caption, png(axes))
+
+
+def over_time(runs: Sequence[Run]) -> Picture | None:
+    key = f"{runs[0].split}_{runs[0].result['metric']}"
+    scored = [run for run in runs if _curve(run, key)[0]]
+    recipes = _grouped(scored, lambda run: (run.label, run.config["batch_size"]))
+    if not 0 < len(recipes) <= _MOST_CURVES:
+        return None
+    axes = _score_canvas("seconds of training", runs[0])
+    for (label, batch_size), (run, *_) in recipes.items():
+        seconds, scores = _curve(run, key, along="train_seconds")
+        shown = [_shown(run, score) for score in scores]
+        axes.plot(seconds, shown, ".-", label=f"{label}, {batch_size:,}")
+    caption = "After each epoch, for one seed of each method, optimizer and batch size."
+    return Picture("over-time", "The metric over training", caption, png(axes))
 
 
 def ablation(runs: Sequence[Run]) -> Picture | None:
@@ -115,9 +131,9 @@ def _ablated(runs: Sequence[Run]) -> list[Run]:
     return [run for group in by_method.values() for run in group]
 
 
-def _curve(run: Run, name: str) -> tuple[list[int], list[float]]:
+def _curve(run: Run, name: str, along: str = "epoch") -> tuple[list[float], list[float]]:
     rows = [row for row in run.epochs if row.get(name) is not None]
-    return [row["epoch"] for row in rows], [row[name] for row in rows]
+    return [row[along] for row in rows], [row[name] for row in rows]
 
 
 def _shown(run: Run, score: float) -> float:
