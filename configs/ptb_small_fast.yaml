@@ -3,7 +3,9 @@ extends: ptb_small
 epochs: 2
 base_batch_size: 128
 batch_size: 128
-micro_batch_size: 128
+micro_batch_size: 64
+micro_batches_at_once: 2
+core_share: 0.5
 model: {sampled_words: 1200}
 optimizer: muon
 optimizers:

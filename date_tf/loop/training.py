@@ -48,6 +48,7 @@ def fit(
     validation_batch_size: int | None = None,
     validation_freq: int | Container[int] = 1,
     micro_batch_size: int | None = None,
+    micro_batches_at_once: int | None = None,
     jit_compile: bool | str = "auto",
     seed: int | None = None,
     checkpoint_dir: str | os.PathLike[str] | None = None,
@@ -64,8 +65,10 @@ def fit(
         batch_size: The global batch size. It must agree with the optimizer's plan, if there is
             one, which is also the default.
         epochs: The default is the plan's, or else 1.
-        micro_batch_size: The most examples that a replica computes at once. The default is chosen
-            from the model's size, and kept in the checkpoint.
+        micro_batch_size: The most examples that a replica computes in one piece. The default is
+            chosen from the model's size, and kept in the checkpoint.
+        micro_batches_at_once: How many may overlap in time and in memory, which changes no result.
+            The default is 1, or 2 for a small model's automatic micro-batches on a CPU.
         jit_compile: Whether XLA compiles the step. `"auto"` means always on a TPU, on a GPU if
             the model allows it, and on a CPU only if `compile` asked for it.
         seed: For shuffling arrays. The default follows `keras.utils.set_random_seed`.
@@ -95,6 +98,10 @@ def fit(
     if steps_per_epoch is not None:
         steps_per_epoch = arguments.whole_number("steps_per_epoch", steps_per_epoch)
     checkpoint_seconds = arguments.non_negative("checkpoint_seconds", checkpoint_seconds)
+    if micro_batches_at_once is not None:
+        micro_batches_at_once = arguments.whole_number(
+            "micro_batches_at_once", micro_batches_at_once
+        )
     if seed is not None:
         seed = arguments.whole_number("seed", seed, minimum=0)
     cluster = Cluster(layout.strategy_of(model))
@@ -152,6 +159,8 @@ def fit(
         chosen_layout = layout.choose_layout(
             state, source, cluster, True, micro_batch_size, jit_compile, position.micro_batch_size
         )
+        if micro_batches_at_once:
+            chosen_layout = dataclasses.replace(chosen_layout, pieces_at_once=micro_batches_at_once)
         position.micro_batch_size = chosen_layout.micro_batch_size
         position.train_seconds += time.monotonic() - started
 

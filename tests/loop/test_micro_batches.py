@@ -9,6 +9,7 @@ from keras import layers, losses, ops
 
 import date_tf
 from date_tf.loop import layout
+from date_tf.loop.steps import Steps
 
 RNG = np.random.default_rng(0)
 TOKENS = RNG.integers(1, 9, (23, 5)) * (np.arange(5) < RNG.integers(1, 6, (23, 1)))
@@ -153,20 +154,22 @@ def test_batch_32768_fits_in_a_laptop():
 
 def test_overlapping_pieces_give_exactly_the_result_of_consecutive_ones(monkeypatch):
     x, _ = toys.data(48)
-    chosen, choose = [], layout.choose_layout
+    chosen, start = [], Steps.__init__
 
-    def noting(*arguments):
-        chosen.append(choose(*arguments))
-        return chosen[-1]
+    def noting(steps, state, layout, *others, **settings):
+        chosen.append((layout.micro_batch_size, layout.pieces_at_once))
+        start(steps, state, layout, *others, **settings)
 
-    def trained(micro_batch_size):
+    def trained(**cut):
         keras.utils.set_random_seed(0)
         stack = [layers.RepeatVector(2**12), layers.Dense(16), layers.Dropout(0.5)]
         model = keras.Sequential([keras.Input((6,)), *stack, layers.GlobalAveragePooling1D()])
         model.compile("sgd", "mse", metrics=["mae"])
-        run = {"batch_size": 48, "epochs": 3, "micro_batch_size": micro_batch_size, "verbose": 0}
+        run = {"batch_size": 48, "epochs": 3, "verbose": 0, **cut}
         return date_tf.fit(model, x, x[:, :1], **run).history, model.get_weights()
 
-    monkeypatch.setattr(layout, "choose_layout", noting)
-    np.testing.assert_equal(trained(None), trained(24))
-    assert [(each.micro_batch_size, each.pieces_at_once) for each in chosen] == [(24, 2), (24, 1)]
+    monkeypatch.setattr(Steps, "__init__", noting)
+    consecutive = trained(micro_batch_size=24)
+    np.testing.assert_equal(trained(), consecutive)
+    np.testing.assert_equal(trained(micro_batch_size=24, micro_batches_at_once=3), consecutive)
+    assert chosen == [(24, 1), (24, 2), (24, 3)]

@@ -71,6 +71,7 @@ SCHEMA: dict[str, Any] = {
     "precision": Key(str, "auto", choices=("auto", "float32", "bfloat16", "float16")),
     "jit_compile": Key(bool),
     "micro_batch_size": Key(int, minimum=1),
+    "micro_batches_at_once": Key(int, minimum=1),
     "core_share": Key(float, 1.0),
     "checkpoint_seconds": Key(float, 60.0),
     "score_every_epochs": Key(int, 1),
@@ -81,7 +82,7 @@ REQUIRED = ("workload", "epochs", "base_batch_size", "optimizer")
 CIRCUMSTANCES = (
     *("data_dir", "strategy", "tpu", "replicas", "precision", "jit_compile", "micro_batch_size"),
     *("checkpoint_seconds", "score_every_epochs", "num_examples", "target", "format_version"),
-    *("diagnostics", "core_share"),
+    *("diagnostics", "micro_batches_at_once", "core_share"),
 )
 _KIND_NAMES = {
     int: "a whole number",

@@ -110,6 +110,7 @@ def _run(config: Config, folder: RunFolder, strategy: Any, cluster: Cluster) -> 
             epochs=config["epochs"],
             callbacks=listeners,
             micro_batch_size=config["micro_batch_size"],
+            micro_batches_at_once=config["micro_batches_at_once"],
             jit_compile="auto" if config["jit_compile"] is None else config["jit_compile"],
             seed=config["seed"],
             checkpoint_dir=folder.checkpoints,
