@@ -82,7 +82,9 @@ class Probe:
         """Whether masks or weights, rather than the batch's size, decide what a loss divides by."""
         if not self._state.model._compile_loss:
             return False
-        return bool((self._whole or trial(self._state, self._batch, 0, 1)).divisors)
+        # Eight rows only if they have already run: they may exceed a given micro-batch size.
+        made = vars(self).get("_whole") or trial(self._state, self._batch, 0, 1)
+        return bool(made.divisors)
 
     def choose_cut(self, share_rows: int) -> Cut:
         """How to cut a replica's `share_rows`."""

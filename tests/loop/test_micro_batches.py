@@ -173,3 +173,14 @@ def test_overlapping_pieces_give_exactly_the_result_of_consecutive_ones(monkeypa
     np.testing.assert_equal(trained(), consecutive)
     np.testing.assert_equal(trained(micro_batch_size=24, micro_batches_at_once=3), consecutive)
     assert chosen == [(24, 1), (24, 2), (24, 3)]
+
+
+def test_no_pass_exceeds_a_given_micro_batch_size():
+    seen = []
+
+    def noting(labels, outputs):
+        tf.numpy_function(lambda batch: seen.append(len(batch)), [labels], [])
+        return outputs[:, 0]
+
+    date_tf.fit(toys.classifier(loss=noting), *toys.data(), micro_batch_size=2, verbose=0)
+    assert max(seen) == 2
