@@ -22,6 +22,7 @@ CASES = {
     "resnet50": {8: 1, 32: 1},
 }
 _WITH_CEILING = ("ptb_large", "gnmt")
+_XLA_APART = ("gnmt",)  # Beside the other peers it would need more than 24 GB.
 _EPOCHS = 1000  # More than any race has turns.
 _SQUARE = 3072
 
@@ -33,13 +34,16 @@ def rows(turns: int, configs: Sequence[str], xla: bool) -> Iterator[str]:
     for name in configs:
         for batch_size, steps in CASES[name].items():
             case = (name, batch_size, steps)
-            contenders = {"ours": functools.partial(ours, *case)}
-            contenders |= {kind: functools.partial(_stock, kind, *case) for kind in kinds}
+            peers = {kind: functools.partial(_stock, kind, *case) for kind in kinds}
             if name in _WITH_CEILING:
-                contenders["ceiling"] = functools.partial(_ceiling, name)
-            results = race(contenders, turns)
-            mine = results.pop("ours")
-            found = {k: Row(f"`{name}`, {batch_size:,}", k, mine, r) for k, r in results.items()}
+                peers["ceiling"] = functools.partial(_ceiling, name)
+            heats, found = [peers], {}
+            if xla and name in _XLA_APART:
+                heats.append({"XLA": peers.pop("XLA")})
+            for heat in heats:
+                results = race({"ours": functools.partial(ours, *case), **heat}, turns)
+                label, mine = f"`{name}`, {batch_size:,}", results.pop("ours")
+                found |= {kind: Row(label, kind, mine, theirs) for kind, theirs in results.items()}
             against["default"].append(found["default"].ratio)
             against["best"].append(min(found[kind].ratio for kind in kinds))
             yield from map(str, found.values())

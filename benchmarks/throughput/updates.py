@@ -12,13 +12,9 @@ _UPDATES = {"resnet50": 10, "gnmt": 2}
 
 def rows(turns: int) -> Iterator[str]:
     yield header("updates/s")
-    extras = []
     for name in _UPDATES:
         contenders = {kind: functools.partial(_update, kind, name) for kind in ("DATE", "bare")}
-        ours, bare = race(contenders, turns).values()
-        yield str(Row(f"`{name}`", "bare optimizer", ours, bare))
-        extras.append(f"{1000 * (1 / ours.rate - 1 / bare.rate):.0f} ms to a step of `{name}`")
-    yield f"\nDATE adds {' and '.join(extras)}."
+        yield str(Row(f"`{name}`", "bare optimizer", *race(contenders, turns).values()))
 
 
 def _update(kind: str, name: str, clock: Clock) -> None:
