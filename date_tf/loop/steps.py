@@ -137,9 +137,8 @@ class Steps:
         signature = _signature(batch) if self._cluster.workers > 1 else tf.zeros([0])
         results = strategy.run(self._replica_step, (shares, metrics, signature), options=options)
         stop, metrics = strategy.experimental_local_results(results)[0]
-        if self._training and (
-            inputs := [t for t in tf.nest.flatten(batch) if t.dtype.is_floating]
-        ):
+        inputs = [tensor for tensor in tf.nest.flatten(batch) if tensor.dtype.is_floating]
+        if self._training and inputs:
             stop = tf.cond(
                 stop == _code(Stop.NONE),
                 lambda: stop,

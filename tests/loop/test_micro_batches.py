@@ -4,6 +4,7 @@ import keras
 import numpy as np
 import processes
 import pytest
+import tensorflow as tf
 import toys
 from keras import layers, losses, ops
 
