@@ -115,9 +115,8 @@ class Probe:
             return _MOST_BYTES
         layers = self._state.model._flatten_layers()
         if self._training and any(isinstance(x, keras.layers.BatchNormalization) for x in layers):
-            return (
-                _CPU_MEMORY_BYTES  # Splitting changes the statistics, so only memory justifies it.
-            )
+            # Splitting changes the statistics, so only memory justifies it.
+            return _CPU_MEMORY_BYTES
         if 4 * self._weight_bytes > _CACHE_BYTES:
             # Each micro-batch reads all the weights from memory, and adds to all the gradients.
             return min(16 * self._weight_bytes, _MOST_BYTES)

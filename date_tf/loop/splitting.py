@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from date_tf.loop.sources import Batch, rows_in, take_rows
+from date_tf.loop.sources import Batch, rows_in, take_rows, with_rows
 
 # (micro-batch, its first row in the global batch, carry) -> carry
 Visit = Callable[[Batch, Any, Any], Any]
@@ -59,7 +59,9 @@ def fold(
     def visit_nth(index: Any, carry: Any) -> Any:
         low, high = (tf.cast(edge * rows // count, tf.int32) for edge in (index, index + 1))
         piece = tf.nest.map_structure(
-            lambda t: tf.ensure_shape(t[low:high], [known_rows, *t.shape[1:]]), share.batch
+            lambda tensor, spec: tf.ensure_shape(tensor, spec.shape),
+            take_rows(share.batch, low, high),
+            with_rows(share.batch, known_rows),
         )
         return visit(piece, share.start + low, carry)
 
