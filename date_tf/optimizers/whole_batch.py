@@ -28,6 +28,14 @@ class WholeBatchOptimizer(keras.optimizers.Optimizer):
                 self.build(list(trainable_variables))
         replicas.apply_whole_gradient(self, super().apply, grads, trainable_variables)
 
+    def _clip_gradients(self, grads: Sequence[Any]) -> Sequence[Any]:
+        if self.clipnorm or (self.global_clipnorm or 0) <= 0:
+            return super()._clip_gradients(grads)
+        # Keras's own would write out every square.
+        norm = ops.norm(norms(grads))
+        scale = self.global_clipnorm / ops.maximum(norm, self.global_clipnorm)
+        return [gradient * ops.cast(scale, gradient.dtype) for gradient in grads]
+
     def _get_current_learning_rate(self) -> Any:
         # Under gradient accumulation Keras would hand the schedule micro-steps.
         if isinstance(self._learning_rate, keras.optimizers.schedules.LearningRateSchedule):

@@ -10,6 +10,7 @@ import keras
 import tensorflow as tf
 
 from model_zoo.common import lstm_cell
+from model_zoo.common.products import flat, multiplier, project
 from model_zoo.common.time_loop import over_time, with_own_gradients
 
 
@@ -37,32 +38,17 @@ class Lstm(keras.layers.Layer):
         )
         return outputs, tf.stack([outputs[-1], cell], 1)
 
-    def step(self, inputs: Any, state: Any) -> tuple[Any, Any]:
-        """One step, for decoding. Here a state is the pair of the output and the cell."""
-        gates = inputs @ self.kernel + self.bias + state[0] @ self.recurrent_kernel
-        return lstm_cell.advance(gates, state[1])[:2]
-
 
 def uniform(scale: float) -> Any:
     return keras.initializers.RandomUniform(-scale, scale)
 
 
-def project(inputs: Any, kernel: Any) -> Any:
-    """`inputs @ kernel` as one product, where TensorFlow would run one for each leading index."""
-    product = tf.matmul(flat(inputs), kernel)
-    shaped = tf.reshape(product, tf.concat([tf.shape(inputs)[:-1], [kernel.shape[1]]], 0))
-    return tf.ensure_shape(shaped, [*inputs.shape[:-1], kernel.shape[1]])
-
-
-def flat(tensor: Any) -> Any:
-    return tf.reshape(tensor, [-1, tensor.shape[-1]])
-
-
 def _recur(projected: Any, kernel: Any, first_output: Any, first_cell: Any) -> Any:
-    length = tf.shape(projected)[0]
+    length, rows = tf.shape(projected)[0], tf.shape(projected)[1]
+    times_kernel = multiplier(kernel, rows)
 
     def forward(time: Any, output: Any, cell: Any) -> Any:
-        gates = projected[time] + tf.matmul(output, kernel)
+        gates = projected[time] + times_kernel(output)
         output, cell, kept = lstm_cell.advance(gates, cell)
         return [output, cell], [output, *kept]
 
@@ -72,13 +58,14 @@ def _recur(projected: Any, kernel: Any, first_output: Any, first_cell: Any) -> A
     outputs = tf.ensure_shape(each_output.stack(), [projected.shape[0], *first_output.shape])
 
     def gradients(of_outputs: Any, of_last_cell: Any) -> Any:
-        of_outputs, transposed = tf.convert_to_tensor(of_outputs), tf.transpose(kernel)
+        of_outputs = tf.convert_to_tensor(of_outputs)
+        times_transposed = multiplier(tf.transpose(kernel), rows)
 
         def backward(time: Any, of_output: Any, of_cell: Any) -> Any:
             of_gates, of_cell = lstm_cell.retreat(
                 [each.read(time) for each in kept], of_output + of_outputs[time], of_cell
             )
-            return [tf.matmul(of_gates, transposed), of_cell], [of_gates]
+            return [times_transposed(of_gates), of_cell], [of_gates]
 
         of_first, (of_each,) = over_time(
             backward, length, [tf.zeros_like(first_output), of_last_cell], 1, reverse=True

@@ -5,7 +5,8 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from model_zoo.common.lstm import flat, uniform
+from model_zoo.common.lstm import uniform
+from model_zoo.common.products import flat, project
 
 
 class WordSoftmax(keras.layers.Layer):
@@ -23,22 +24,28 @@ class WordSoftmax(keras.layers.Layer):
         kernel, bias = tf.convert_to_tensor(self.kernel), tf.convert_to_tensor(self.bias)
         wanted_kernel, wanted_bias = tf.gather(kernel, chosen), tf.gather(bias, chosen)
         if smoothing:  # A logit is linear in its weights, so the mean logit is the mean weights'.
-            wanted_kernel += smoothing * (tf.reduce_mean(kernel, 0) - wanted_kernel)
+            total = tf.ones_like(bias[None], kernel.dtype) @ kernel  # Far quicker than a reduction.
+            wanted_kernel += smoothing * (total / len(bias) - wanted_kernel)
             wanted_bias += smoothing * (tf.reduce_mean(bias) - wanted_bias)
         wanted = tf.reduce_sum(_single(rows) * _single(wanted_kernel), -1) + wanted_bias
         return tf.reshape(_log_partition(rows, kernel, bias) - wanted, tf.shape(labels))
 
-    def log_probabilities(self, features: Any) -> Any:
-        return tf.nn.log_softmax(tf.matmul(features, self.kernel, transpose_b=True) + self.bias)
+    def logits(self, features: Any) -> Any:
+        return _logits(features, self.kernel, self.bias)
 
 
 def _single(tensor: Any) -> Any:
     return tf.cast(tensor, tf.float32)
 
 
+def _logits(rows: Any, kernel: Any, bias: Any) -> Any:
+    # The extra axis keeps the bias out of oneDNN's product, where adding it costs ten times more.
+    return flat(_single(tf.matmul(rows, kernel, transpose_b=True))[None] + bias)
+
+
 @tf.custom_gradient
 def _log_partition(rows: Any, kernel: Any, bias: Any) -> Any:
-    logits = tf.nn.bias_add(_single(tf.matmul(rows, kernel, transpose_b=True)), bias)
+    logits = _logits(rows, kernel, bias)
     highest = tf.reduce_max(logits, -1, keepdims=True)
     odds = tf.exp(logits - highest)
     total = tf.reduce_sum(odds, -1, keepdims=True)
@@ -46,7 +53,7 @@ def _log_partition(rows: Any, kernel: Any, bias: Any) -> Any:
     def gradients(upstream: Any) -> Any:
         # The probabilities are never formed: the small factors take the division instead.
         scale, unscaled = upstream[:, None] / total, tf.cast(odds, rows.dtype)
-        of_rows = tf.cast(_single(tf.matmul(unscaled, kernel)) * scale, rows.dtype)
+        of_rows = tf.cast(_single(project(unscaled, kernel)) * scale, rows.dtype)
         scaled = tf.cast(tf.concat([_single(rows) * scale, scale], 1), rows.dtype)
         of_both = tf.matmul(unscaled, scaled, transpose_a=True)
         return of_rows, of_both[:, :-1], _single(of_both[:, -1])

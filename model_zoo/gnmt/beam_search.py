@@ -5,8 +5,7 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from model_zoo.common.lstm import flat
-from model_zoo.gnmt.model import Memory
+from model_zoo.gnmt.decoder import Decoder
 from model_zoo.gnmt.subwords import END, PAD, START
 
 _IMPOSSIBLE = -1e9
@@ -14,8 +13,10 @@ _MARKS = [PAD, START]
 
 
 class _Beams(NamedTuple):
+    """Each tensor starts with (rows, width). `parents` are rows of the decoder's last states."""
+
     tokens: Any
-    states: Any
+    parents: Any
     scores: Any
     ended: Any
     coverage: Any
@@ -30,35 +31,27 @@ def beam_search(
     """
     memory, rows = model.encode(source), tf.shape(source)[0]
     longest = 2 * tf.reduce_sum(tf.cast(memory.mask, tf.int32), 1) + 10
+    decoder = Decoder(model, memory, width)
 
-    def advance(beams: _Beams) -> list[_Beams]:
-        # Only the rows that have not ended, or one long translation would hold up all the others.
-        live = tf.where(~tf.reduce_all(beams.ended, 1))
-        inputs = tf.nest.map_structure(lambda t: tf.gather(t, live[:, 0]), (beams, memory, longest))
-        beams = beams._replace(
-            tokens=tf.pad(beams.tokens, [[0, 0], [0, 0], [0, 1]], "CONSTANT", PAD)
-        )
-        return [
-            tf.nest.map_structure(
-                lambda old, new: tf.tensor_scatter_nd_update(old, live, new),
-                beams,
-                _extend(model, *inputs),
-            )
-        ]
-
+    # A row starts with one beam. Its other places hold beams that have ended and cannot win.
+    unused = tf.tile(tf.range(width)[None] > 0, [rows, 1])
     first = _Beams(
         tf.fill([rows, width, 1], START),
-        [(tf.zeros([rows, width, model.units]),) * 2 for _ in model.decoder],
-        tf.tile(tf.one_hot([0], width, 0.0, _IMPOSSIBLE), [rows, 1]),
-        tf.zeros([rows, width], tf.bool),
+        tf.zeros([rows, width], tf.int32),
+        tf.where(unused, _IMPOSSIBLE, 0.0),
+        unused,
         tf.zeros([rows, width, tf.shape(source)[1]]),
     )
     shapes = tf.nest.map_structure(lambda tensor: tensor.shape, first)
-    (beams,) = tf.while_loop(
-        lambda beams: ~tf.reduce_all(beams.ended),
-        advance,
-        [first],
-        [shapes._replace(tokens=tf.TensorShape([None, width, None]))],
+    states = decoder.first_states()
+    beams, _ = tf.while_loop(
+        lambda beams, _: ~tf.reduce_all(beams.ended),
+        lambda beams, states: _extend(decoder, beams, states, longest),
+        (first, states),
+        (
+            shapes._replace(tokens=tf.TensorShape([None, width, None])),
+            tf.nest.map_structure(lambda _: tf.TensorShape([None, model.units]), states),
+        ),
     )
 
     tokens = beams.tokens[:, :, 1:]
@@ -69,46 +62,53 @@ def beam_search(
     return tf.gather(tokens, tf.argmax(ranks, 1), batch_dims=1)
 
 
-def _extend(model: Any, beams: _Beams, memory: Memory, longest: Any) -> _Beams:
-    """Each row's best beams that are one token longer."""
-    width, states = beams.tokens.shape[1], tf.nest.map_structure(flat, beams.states)
-    chances, states, attention = model.decode_step(beams.tokens[:, :, -1], states, memory)
-    chances = tf.reshape(chances, [-1, width, model.words])
+def _extend(decoder: Decoder, beams: _Beams, states: Any, longest: Any) -> tuple[_Beams, Any]:
+    """Each row's best beams that are one token longer. Only the open beams are decoded."""
+    width, places = beams.scores.shape[1], tf.where(~beams.ended)
+    sentences = places[:, 0]
+    last_tokens, parents = (tf.gather_nd(t, places) for t in (beams.tokens[..., -1], beams.parents))
+    logits, states, attention = decoder.step(sentences, last_tokens, parents, states)
+
     # No more of one beam's words can be chosen, so nothing below spans the vocabulary.
-    offers = min(width + len(_MARKS), model.words)
-    gains, tokens = _likeliest(chances, offers)
+    offers = min(width + len(_MARKS), logits.shape[1])
+    highest, tokens = _likeliest(logits, offers)
+    # One word's probability gives the normaliser, and `softmax` is twice as quick as its logarithm.
+    top_chance = tf.gather(tf.nn.softmax(logits), tokens[:, :1], batch_dims=1)
+    normaliser = highest[:, :1] - tf.math.log(top_chance)
+    gains = highest - normaliser
     gains += _IMPOSSIBLE * tf.cast(tf.reduce_any(tokens[..., None] == _MARKS, -1), tf.float32)
+    one_offer = tf.one_hot(0, offers, 0.0, _IMPOSSIBLE)
+    must_end = tf.shape(beams.tokens)[2] >= tf.gather(longest, sentences)[:, None]
+    gains = tf.where(must_end, logits[:, END, None] - normaliser + one_offer, gains)
+    tokens = tf.where(must_end, END, tokens)
 
-    ended = beams.ended[..., None]
-    forced = ended | (tf.shape(beams.tokens)[2] >= longest)[:, None, None]
-    last_gain = tf.where(ended, 0.0, chances[..., END : END + 1])
-    gains = tf.where(forced, last_gain + tf.one_hot(0, offers, 0.0, _IMPOSSIBLE), gains)
-    tokens = tf.where(forced, tf.where(ended, PAD, END), tokens)
+    def of_every_beam(of_open: Any, of_ended: Any) -> Any:
+        shape = [tf.shape(beams.scores)[0], width, offers]
+        return tf.tensor_scatter_nd_update(tf.broadcast_to(of_ended, shape), places, of_open)
 
-    totals = tf.reshape(beams.scores[..., None] + gains, [-1, width * offers])
-    scores, best = tf.math.top_k(totals, width)
-    token = tf.gather(tf.reshape(tokens, [-1, width * offers]), best, batch_dims=1)
+    totals = beams.scores[..., None] + of_every_beam(gains, one_offer)
+    scores, best = tf.math.top_k(tf.reshape(totals, [-1, width * offers]), width)
+    tokens = tf.reshape(of_every_beam(tokens, PAD), [-1, width * offers])
+    token = tf.gather(tokens, best, batch_dims=1)
 
     def inherit(tensor: Any) -> Any:
         return tf.gather(tensor, best // offers, batch_dims=1)
 
     return _Beams(
         tf.concat([inherit(beams.tokens), token[..., None]], -1),
-        tf.nest.map_structure(lambda t: inherit(tf.reshape(t, [-1, width, model.units])), states),
+        inherit(tf.tensor_scatter_nd_update(beams.parents, places, tf.range(tf.size(parents)))),
         scores,
         inherit(beams.ended) | (token == END),
-        inherit(beams.coverage + tf.where(ended, 0.0, attention)),
-    )
+        inherit(tf.tensor_scatter_nd_add(beams.coverage, places, attention)),
+    ), states
 
 
-def _likeliest(chances: Any, count: int) -> tuple[Any, Any]:
+def _likeliest(logits: Any, count: int) -> tuple[Any, Any]:
     """`tf.math.top_k`, which is slow, on just the blocks of words with the highest maxima."""
-    _, width, words = chances.shape
+    words = logits.shape[1]
     size = math.gcd(words, 32)
-    blocks = tf.reshape(chances, [-1, width, words // size, size])
+    blocks = tf.reshape(logits, [-1, words // size, size])
     kept = tf.math.top_k(tf.reduce_max(blocks, -1), min(count, words // size)).indices
-    finalists = tf.reshape(
-        tf.gather(blocks, kept, batch_dims=2), [-1, width, kept.shape[-1] * size]
-    )
+    finalists = tf.reshape(tf.gather(blocks, kept, batch_dims=1), [-1, kept.shape[1] * size])
     values, places = tf.math.top_k(finalists, count)
-    return values, tf.gather(kept, places // size, batch_dims=2) * size + places % size
+    return values, tf.gather(kept, places // size, batch_dims=1) * size + places % size

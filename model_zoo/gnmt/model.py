@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 import keras
 import tensorflow as tf
 
-from model_zoo.common.lstm import Lstm, project, uniform
+from model_zoo.common.lstm import Lstm, uniform
+from model_zoo.common.products import project
 from model_zoo.common.softmax import WordSoftmax
 from model_zoo.gnmt.subwords import PAD, START
 
@@ -84,7 +85,7 @@ class Gnmt(keras.Model):
         memory = self.encode(inputs["source"], training)
         features = run(0, self.embedding(tf.transpose(previous)))
         context = _swap(self.attention(_swap(features), *memory)[0])
-        return self._upper_layers(run, features, context)
+        return self.upper_layers(run, features, context)
 
     def compute_loss(
         self, x: Any = None, y: Any = None, y_pred: Any = None, sample_weight: Any = None
@@ -110,21 +111,8 @@ class Gnmt(keras.Model):
             features = outputs + features if index >= _FIRST_RESIDUAL_LAYER else outputs
         return self.attention.remember(_swap(features), mask)
 
-    def decode_step(self, tokens: Any, states: Any, memory: Memory) -> tuple[Any, Any, Any]:
-        """Advances (batch, beam) `tokens`. Gives log-probabilities, states and attention."""
-        after = []
-
-        def run(index: int, features: Any) -> Any:
-            after.append(self.decoder[index].step(features, states[index]))
-            return after[-1][0]
-
-        features = run(0, self.embedding(tf.reshape(tokens, [-1])))
-        queries = tf.reshape(features, [-1, tokens.shape[1], self.units])
-        context, weights = self.attention(queries, *memory)
-        features = self._upper_layers(run, features, tf.reshape(context, [-1, self.units]))
-        return self.softmax.log_probabilities(features), after, weights
-
-    def _upper_layers(self, run: Any, features: Any, context: Any) -> Any:
+    def upper_layers(self, run: Any, features: Any, context: Any) -> Any:
+        """The decoder above its first layer. `run(index, inputs)` gives one layer's outputs."""
         for index in range(1, len(self.decoder)):
             outputs = run(index, tf.concat([features, context], -1))
             features = outputs + features if index >= _FIRST_RESIDUAL_LAYER else outputs

@@ -6,7 +6,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from model_zoo.common.lstm import flat
+from model_zoo.common.products import flat
 
 # Strata widen with the cube of their place, so the commonest words have one each.
 _GROWTH = 4

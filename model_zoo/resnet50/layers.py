@@ -10,7 +10,7 @@ import tensorflow as tf
 from keras import layers
 
 from date_tf.distribute.replicas import has_accelerator
-from model_zoo.common.lstm import project
+from model_zoo.common.products import project
 from model_zoo.resnet50 import winograd
 
 

@@ -9,6 +9,7 @@ import tensorflow as tf
 import toys
 
 from model_zoo.common.lstm import Lstm
+from model_zoo.common.products import project
 from model_zoo.common.softmax import WordSoftmax
 from model_zoo.gnmt.beam_search import _likeliest, beam_search
 from model_zoo.gnmt.model import Gnmt
@@ -40,6 +41,20 @@ def with_gradients(function, inputs, layer):
 def randomised(layer):
     layer.set_weights([noise(*weight.shape).numpy() / 2 for weight in layer.weights])
     return layer
+
+
+@pytest.mark.parametrize("jit_compile", [False, True])
+def test_a_product_is_the_same_however_its_kernel_is_spaced(jit_compile):
+    layer = keras.layers.Dense(1024, use_bias=False)
+    layer.build((3,))
+
+    @tf.function(input_signature=[tf.TensorSpec([None, 2, 3])], jit_compile=jit_compile)
+    def found(x):
+        return with_gradients(lambda x: [project(x, layer.kernel)], [x], layer)
+
+    for rows in (1, 20, 200):
+        x = noise(rows, 2, 3)
+        toys.assert_close(found(x), with_gradients(lambda x: [layer(x)], [x], layer), 1e-3)
 
 
 @pytest.mark.parametrize("training", [False, True])
@@ -200,18 +215,48 @@ def test_beam_search_does_not_depend_on_the_batch(translator):
         assert list(np.trim_zeros(found)) == list(np.trim_zeros(search(padded([row])).numpy()[0]))
 
 
+def log_probabilities(model, source, targets):
+    x = {"source": padded([source] * len(targets)), "target": padded(targets)}
+    return -(model.softmax(model(x), x["target"].T).numpy().T * (x["target"] != PAD)).sum(1)
+
+
+@pytest.mark.parametrize("width", [1, 3])
+def test_beam_search_is_the_textbook_search_over_the_training_model(width):
+    keras.utils.set_random_seed(1)
+    model = Gnmt(9, 8, 3, 0.0, 0.0)
+    model.set_weights([keras.random.normal(weight.shape) for weight in model.weights])
+    model.softmax.bias.assign(-2 * np.eye(9)[END])
+    sources, words = [[4, 7, END], [8, END], [5, END]], [1, END, 4, 5, 6, 7, 8]
+
+    def textbook(source):
+        beams = [[]]
+        for length in range(1, 2 * len(source) + 11):
+            allowed = words if length < 2 * len(source) + 10 else [END]
+            options = [beam for beam in beams if END in beam]
+            options += [[*beam, word] for beam in beams if END not in beam for word in allowed]
+            order = np.argsort(-log_probabilities(model, source, options))
+            beams = [options[index] for index in order[:width]]
+        penalties = [((5 + len(beam)) / 6) ** 2 for beam in beams]
+        return beams[np.argmax(log_probabilities(model, source, beams) / penalties)]
+
+    found = beam_search(model, tf.constant(padded(sources)), width, 2.0, 0.0).numpy()
+    assert [list(np.trim_zeros(row)) for row in found] == list(map(textbook, sources))
+    assert found.shape[1] > 4
+
+
 def test_a_wide_beam_finds_the_likeliest_sentence(translator):
     source = [4, 5, END]
     options = [[*words, END] for n in range(4) for words in itertools.product([1, 4, 5], repeat=n)]
-    x = {"source": padded([source] * len(options)), "target": padded(options)}
-    losses = translator.softmax(translator(x), x["target"].T).numpy().T * (x["target"] != PAD)
     found = beam_search(translator, tf.constant([source]), 40, 0.0, 0.0).numpy()[0]
-    assert list(np.trim_zeros(found)) == options[losses.sum(1).argmin()]
+    assert (
+        list(np.trim_zeros(found))
+        == options[log_probabilities(translator, source, options).argmax()]
+    )
 
 
 @pytest.mark.parametrize("words", [7, 12, 64, 1000])
 def test_the_likeliest_words_are_found_block_by_block(words):
-    chances = noise(3, 2, words)
+    chances = noise(6, words)
     for found, expected in zip(_likeliest(chances, 7), tf.math.top_k(chances, 7), strict=True):
         np.testing.assert_array_equal(found, expected)
 

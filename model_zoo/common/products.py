@@ -1,0 +1,42 @@
+"""Matrix products in the shapes that a CPU runs quickest."""
+
+from collections.abc import Callable
+from typing import Any
+
+import tensorflow as tf
+
+from date_tf.distribute.replicas import has_accelerator
+
+Multiplier = Callable[[Any], Any]
+
+# When 1/rows + 1/width reaches this, oneDNN reads the kernel where it lies, without repacking it.
+_IN_PLACE = 0.0038
+# Rows of such a width then compete for the same few lines of the cache, which halves the speed.
+_COLLIDING_WIDTH = 512
+_CACHE_LINE = 16
+# With fewer rows, fetching the kernel from memory takes all the time anyway.
+_FEWEST_ROWS = 8
+
+
+def multiplier(kernel: Any, rows: Any) -> Multiplier:
+    """`lambda matrix: matrix @ kernel`, prepared once for matrices of about `rows` rows."""
+    kernel = tf.convert_to_tensor(kernel)
+    width = kernel.shape[1]
+    if width % _COLLIDING_WIDTH or kernel.dtype != tf.float32 or has_accelerator():
+        return lambda matrix: tf.matmul(matrix, kernel)
+    collides = (rows >= _FEWEST_ROWS) & (rows <= int(1 / (_IN_PLACE - 1 / width)))
+    # Neither padding by nothing nor a slice of everything makes a copy.
+    spaced = tf.pad(kernel, [[0, 0], [0, _CACHE_LINE * tf.cast(collides, tf.int32)]])
+    return lambda matrix: tf.slice(tf.matmul(matrix, spaced), [0, 0], [-1, width])
+
+
+def project(inputs: Any, kernel: Any) -> Any:
+    """`inputs @ kernel` as one product, where TensorFlow would run one for each leading index."""
+    matrix = flat(inputs)
+    product = multiplier(kernel, tf.shape(matrix)[0])(matrix)
+    shaped = tf.reshape(product, tf.concat([tf.shape(inputs)[:-1], [kernel.shape[1]]], 0))
+    return tf.ensure_shape(shaped, [*inputs.shape[:-1], kernel.shape[1]])
+
+
+def flat(tensor: Any) -> Any:
+    return tf.reshape(tensor, [-1, tensor.shape[-1]])
