@@ -40,7 +40,9 @@ def share_cores(share: float) -> None:
     """Gives each operation this share of the cores, unless the threads are already settled."""
     import tensorflow as tf
 
+    from date_tf.distribute.hardware import usable_cores
+
     if share < 1 and "TF_NUM_INTRAOP_THREADS" not in os.environ:
-        cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+        threads = max(round(share * usable_cores()), 1)
         with contextlib.suppress(RuntimeError):
-            tf.config.threading.set_intra_op_parallelism_threads(max(round(share * cores), 1))
+            tf.config.threading.set_intra_op_parallelism_threads(threads)

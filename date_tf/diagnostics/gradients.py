@@ -5,7 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from date_tf.distribute.replicas import has_accelerator
+from date_tf.distribute.hardware import has_accelerator
 from date_tf.loop import layout, probe, splitting
 from date_tf.loop.model_state import ModelState
 from date_tf.loop.piece import Piece

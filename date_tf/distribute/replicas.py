@@ -12,15 +12,8 @@ from typing import Any
 import tensorflow as tf
 from tensorflow.python.distribute import distribute_lib
 
+from date_tf.distribute.hardware import is_tpu
 from date_tf.patching import patched
-
-
-def is_tpu(strategy: Any) -> bool:
-    return isinstance(strategy, tf.distribute.TPUStrategy | tf.distribute.experimental.TPUStrategy)
-
-
-def has_accelerator() -> bool:
-    return any(device.device_type in ("GPU", "TPU") for device in tf.config.list_logical_devices())
 
 
 def dense(gradient: Any) -> Any:

@@ -4,10 +4,11 @@ Its thread can miss the signal to stop, above all on few cores. Dropping the ite
 until the thread next wakes: for up to the iterator's age, or a minute.
 """
 
-import os
 from typing import Any
 
 import tensorflow as tf
+
+from date_tf.distribute import hardware
 
 # Without the autotuner, `AUTOTUNE` means a thread for each core, up to this many.
 _UNTUNED_THREADS = 16
@@ -21,6 +22,6 @@ def switched_off(dataset: Any) -> Any:
 
 def only_if_useful(dataset: Any) -> Any:
     """Leaves it on where it could use more cores, or where the dataset's options ask for it."""
-    if dataset.options().autotune.enabled or (os.cpu_count() or 1) > _UNTUNED_THREADS:
+    if dataset.options().autotune.enabled or hardware.usable_cores() > _UNTUNED_THREADS:
         return dataset
     return switched_off(dataset)

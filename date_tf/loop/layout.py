@@ -9,7 +9,7 @@ import tensorflow as tf
 from keras.src.trainers.trainer import model_supports_jit
 
 from date_tf import arguments
-from date_tf.distribute import replicas
+from date_tf.distribute import hardware, replicas
 from date_tf.distribute.cluster import Cluster
 from date_tf.loop import probe
 from date_tf.loop.model_state import ModelState
@@ -79,13 +79,14 @@ def choose_layout(
     micro_batch_size: int | None,
     jit_compile: bool | str,
     earlier_size: int | None = None,
+    at_once: int | None = None,
 ) -> Layout:
     """`earlier_size` is a resumed run's micro-batch size, which stands in for the automatic."""
     model = state.model
     strategy = model.distribute_strategy
     count = strategy.num_replicas_in_sync
-    on_tpu = replicas.is_tpu(strategy)
-    accelerated = on_tpu or replicas.has_accelerator()
+    on_tpu = hardware.is_tpu(strategy)
+    accelerated = on_tpu or hardware.has_accelerator()
     share_rows = math.ceil(source.batch_size / count)
     stateful = probe.stateful_layer(model)
 
@@ -112,7 +113,7 @@ def choose_layout(
     return Layout(
         micro_batch_size=micro_batch_size,
         piece_rows=_piece_rows(source, count, micro_batch_size),
-        pieces_at_once=cut.at_once,
+        pieces_at_once=at_once or cut.at_once,
         is_split=is_split,
         has_data_divisors=is_split and prober.has_data_divisors(),
         jit_compile=_wants_xla(model, jit_compile, on_tpu, accelerated),

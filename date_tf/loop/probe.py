@@ -76,15 +76,14 @@ class Probe:
     def __init__(self, state: ModelState, batch: Batch, training: bool, accelerated: bool) -> None:
         self._state, self._batch = state, batch
         self._training, self._accelerated = training, accelerated
+        self._measured: Trial | None = None  # Kept so that no second trial has to run.
         self._weight_bytes = 4 * sum(math.prod(state.variables[i].shape) for i in state.trainable)
 
     def has_data_divisors(self) -> bool:
         """Whether masks or weights, rather than the batch's size, decide what a loss divides by."""
         if not self._state.model._compile_loss:
             return False
-        # Eight rows only if they have already run: they may exceed a given micro-batch size.
-        made = vars(self).get("_whole") or trial(self._state, self._batch, 0, 1)
-        return bool(made.divisors)
+        return bool((self._measured or trial(self._state, self._batch, 0, 1)).divisors)
 
     def choose_cut(self, share_rows: int) -> Cut:
         """How to cut a replica's `share_rows`."""
@@ -124,7 +123,9 @@ class Probe:
 
     @functools.cached_property
     def _whole(self) -> Trial | None:
-        return self._attempt(0, 8) if int(rows_in(self._batch)) >= 8 else None
+        if int(rows_in(self._batch)) >= 8:
+            self._measured = self._attempt(0, 8)
+        return self._measured
 
     @functools.cached_property
     def _example_bytes(self) -> float | None:

@@ -128,8 +128,7 @@ class ArraySource:
             order = tf.range(self.num_examples)
             if seed is not None:
                 order = tf.random.experimental.stateless_shuffle(order, tf.stack([seed, index]))
-            starts = tf.data.Dataset.range(0, self.num_examples, self.batch_size)
-            return starts.map(_no_autograph(lambda start: order[start : start + self.batch_size]))
+            return tf.data.Dataset.from_tensors(order).rebatch(self.batch_size)
 
         def gather(rows: Any) -> Batch:
             rows = tf.ensure_shape(rows, [self._rows])
@@ -138,7 +137,10 @@ class ArraySource:
         first_round, skipped = divmod(offset, self.steps_per_epoch or 1)
         rounds = tf.data.Dataset.range(first_round, 2**62)
         rows = rounds.flat_map(_no_autograph(batches_of_round)).skip(skipped)
-        return autotuner.switched_off(rows.map(_no_autograph(gather)).prefetch(2))
+        options = tf.data.Options()
+        options.experimental_optimization.apply_default_optimizations = False  # None would help.
+        batches = rows.map(_no_autograph(gather)).prefetch(2)
+        return autotuner.switched_off(batches.with_options(options))
 
     def describe(self) -> dict[str, Any]:
         checksum = 0

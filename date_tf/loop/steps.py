@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from date_tf.distribute import replicas
 from date_tf.distribute.cluster import Cluster
-from date_tf.loop import splitting
+from date_tf.loop import graph_passes, splitting
 from date_tf.loop.layout import Layout
 from date_tf.loop.model_state import ModelState
 from date_tf.loop.piece import Piece
@@ -65,7 +65,7 @@ class Steps:
             if not self._model.run_eagerly:
                 graph = tf.function(self._loop, autograph=False)
                 self._run = graph.get_concrete_function(iterator, metrics, tf.constant(steps))
-        with self._cluster.watching():
+        with self._cluster.watching(), graph_passes.in_one_round():
             done, stop, metrics, logs = self._run(iterator, metrics, tf.constant(steps))
             outcome = Outcome(int(done), Stop(int(stop)), metrics, _as_python(logs))
         if outcome.stop == Stop.WORKERS_DISAGREE:

@@ -157,10 +157,15 @@ def fit(
             return _history(model, position, resumed_from_step)
 
         chosen_layout = layout.choose_layout(
-            state, source, cluster, True, micro_batch_size, jit_compile, position.micro_batch_size
+            state,
+            source,
+            cluster,
+            True,
+            micro_batch_size,
+            jit_compile,
+            position.micro_batch_size,
+            micro_batches_at_once,
         )
-        if micro_batches_at_once:
-            chosen_layout = dataclasses.replace(chosen_layout, pieces_at_once=micro_batches_at_once)
         position.micro_batch_size = chosen_layout.micro_batch_size
         position.train_seconds += time.monotonic() - started
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from date_tf.distribute.replicas import has_accelerator
+from date_tf.distribute.hardware import has_accelerator
 
 Multiplier = Callable[[Any], Any]
 

@@ -25,7 +25,7 @@ class WordSoftmax(keras.layers.Layer):
         wanted_kernel, wanted_bias = tf.gather(kernel, chosen), tf.gather(bias, chosen)
         if smoothing:  # A logit is linear in its weights, so the mean logit is the mean weights'.
             total = tf.ones_like(bias[None], kernel.dtype) @ kernel  # Far quicker than a reduction.
-            wanted_kernel += smoothing * (total / len(bias) - wanted_kernel)
+            wanted_kernel += smoothing * (total / bias.shape[0] - wanted_kernel)
             wanted_bias += smoothing * (tf.reduce_mean(bias) - wanted_bias)
         wanted = tf.reduce_sum(_single(rows) * _single(wanted_kernel), -1) + wanted_bias
         return tf.reshape(_log_partition(rows, kernel, bias) - wanted, tf.shape(labels))

@@ -6,7 +6,7 @@ import keras
 import tensorflow as tf
 from keras import layers, ops
 
-from date_tf.distribute.replicas import has_accelerator
+from date_tf.distribute.hardware import has_accelerator
 from model_zoo.common import mnist
 from model_zoo.lenet import spectral
 

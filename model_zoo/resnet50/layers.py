@@ -9,7 +9,7 @@ import keras
 import tensorflow as tf
 from keras import layers
 
-from date_tf.distribute.replicas import has_accelerator
+from date_tf.distribute.hardware import has_accelerator
 from model_zoo.common.products import project
 from model_zoo.resnet50 import winograd
 

@@ -1,4 +1,3 @@
-import os
 
 import keras
 import numpy as np
@@ -7,6 +6,7 @@ import tensorflow as tf
 import toys
 
 import date_tf
+from date_tf.distribute import hardware
 from date_tf.loop import sources
 
 X, Y = toys.data()
@@ -202,7 +202,7 @@ def test_evaluate_is_stock_evaluates_twin():
     "cores, asked, kept", [(2, None, False), (2, True, True), (64, None, None)]
 )
 def test_the_autotuner_runs_only_where_it_can_help(monkeypatch, cores, asked, kept):
-    monkeypatch.setattr(os, "cpu_count", lambda: cores)
+    monkeypatch.setattr(hardware, "usable_cores", lambda: cores)
     dataset, options = tf.data.Dataset.from_tensor_slices(toys.data(8)).batch(4), tf.data.Options()
     if asked:
         options.autotune.enabled = True

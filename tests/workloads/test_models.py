@@ -248,10 +248,8 @@ def test_a_wide_beam_finds_the_likeliest_sentence(translator):
     source = [4, 5, END]
     options = [[*words, END] for n in range(4) for words in itertools.product([1, 4, 5], repeat=n)]
     found = beam_search(translator, tf.constant([source]), 40, 0.0, 0.0).numpy()[0]
-    assert (
-        list(np.trim_zeros(found))
-        == options[log_probabilities(translator, source, options).argmax()]
-    )
+    likeliest = options[log_probabilities(translator, source, options).argmax()]
+    assert list(np.trim_zeros(found)) == likeliest
 
 
 @pytest.mark.parametrize("words", [7, 12, 64, 1000])

@@ -6,7 +6,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from date_tf.distribute.replicas import is_tpu
+from date_tf.distribute.hardware import is_tpu
 
 _CPU_INFO = Path("/proc/cpuinfo")
 
