@@ -9,11 +9,9 @@ ratio to a peer whose score ends short of the target is a lower bound. PTB gets 
 """
 
 import argparse
-import concurrent.futures
 import contextlib
 import io
 import math
-import multiprocessing
 import os
 import statistics
 import tempfile
@@ -22,9 +20,9 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from benchmarks import trials
+from benchmarks.throughput.turns import in_a_fresh_process
 from trainers.config import loading
 from trainers.config.schema import Config
-from trainers.startup import start_tensorflow
 
 _DATA = {"lenet": "mnist", "mnist_lstm": "mnist", "ptb_small": "ptb"}
 
@@ -101,12 +99,6 @@ def _stock_run(config: Config, optimizer: Callable[[Config, Any], Any], time_lim
     return runs[-1]
 
 
-def _in_a_fresh_process(contender: Callable[..., Run], *arguments: Any, **flags: Any) -> Run:
-    context = multiprocessing.get_context("spawn")
-    with concurrent.futures.ProcessPoolExecutor(1, context, start_tensorflow) as pool:
-        return pool.submit(contender, *arguments, **flags).result()
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data_dir", required=True)
@@ -123,7 +115,7 @@ def main() -> None:
         seconds: dict[Any, list[float]] = {ours: [], reference: [], keras_best: []}
         for seed in range(1 if name == "ptb_small" else flags.seeds):
             for contender, times in seconds.items():
-                run = _in_a_fresh_process(
+                run = in_a_fresh_process(
                     contender, name, flags.time_limit, data_dir=data_dir, seed=seed
                 )
                 times.append(run.seconds)

@@ -21,17 +21,17 @@ class Job(NamedTuple):
     workload: Workload
     data: TrainingData
 
-    @property
-    def dtype(self) -> str:
-        return precision.resolve("auto", tf.distribute.get_strategy())
-
     def plan(self) -> methods.Plan:
         examples = max(self.config["num_examples"], self.config["batch_size"])
         return methods.make_plan(self.config, examples, None)
 
     def model(self) -> Any:
         """The zoo's model, compiled with DATE as the launcher would."""
-        return models.build(self.workload, self.plan().optimizer, self.dtype)
+        return models.build(self.workload, self.plan().optimizer, dtype())
+
+
+def dtype() -> str:
+    return precision.resolve("auto", tf.distribute.get_strategy())
 
 
 def make(name: str, batch_size: int, steps: int = 1) -> Job:

@@ -1,14 +1,15 @@
 """Training examples a second: the zoo under `date_tf.fit`, and stock layers under `model.fit`.
 
-"Default" is Keras as installed. "Tuned" has oneDNN on, our precision and `steps_per_execution`,
-and "XLA" adds `jit_compile`. The "ceiling" does only the model's matrix products, as large squares.
+"Default" is Keras as installed. "Tuned" has oneDNN on and `steps_per_execution`, and "XLA" adds
+`jit_compile`. Both run in float32, and in our precision if that is another. The "ceiling" does only
+the model's matrix products, as large squares in our precision.
 """
 
 import functools
 import statistics
 from collections.abc import Iterator, Sequence
 
-from benchmarks.throughput.turns import Clock, Row, header, race
+from benchmarks.throughput.turns import Clock, Row, header, in_a_fresh_process, race
 from trainers.config import loading
 from trainers.startup import share_cores, start_tensorflow
 
@@ -18,34 +19,35 @@ CASES = {
     "mnist_lstm": {128: 48, 8192: 1},
     "ptb_small": {20: 16, 640: 1},
     "ptb_large": {20: 1, 80: 1},
-    "gnmt": {8: 1, 32: 1},
+    "gnmt": {8: 1, 32: 1, 128: 1},
     "resnet50": {8: 1, 32: 1},
 }
 _WITH_CEILING = ("ptb_large", "gnmt")
-_XLA_APART = ("gnmt",)  # Beside the other peers it would need more than 24 GB.
+_ONE_PEER_AT_A_TIME = ("gnmt",)  # Together they would need more than 24 GB.
 _EPOCHS = 1000  # More than any race has turns.
 _SQUARE = 3072
 
 
 def rows(turns: int, configs: Sequence[str], xla: bool) -> Iterator[str]:
     yield header("examples/s")
-    kinds = ["default", "tuned", *(["XLA"] if xla else [])]
+    kinds = {"default": ("default", "float32")}
+    for dtype in dict.fromkeys(["float32", in_a_fresh_process(_our_dtype)]):
+        kinds |= {f"{kind}, {dtype}": (kind, dtype) for kind in ["tuned", *xla * ["XLA"]]}
     against: dict[str, list[float]] = {"default": [], "best": []}
     for name in configs:
         for batch_size, steps in CASES[name].items():
-            case = (name, batch_size, steps)
-            peers = {kind: functools.partial(_stock, kind, *case) for kind in kinds}
+            case, found = (name, batch_size, steps), {}
+            peers = {key: functools.partial(_stock, *kind, *case) for key, kind in kinds.items()}
             if name in _WITH_CEILING:
                 peers["ceiling"] = functools.partial(_ceiling, name)
-            heats, found = [peers], {}
-            if xla and name in _XLA_APART:
-                heats.append({"XLA": peers.pop("XLA")})
-            for heat in heats:
+            size, names = 1 if name in _ONE_PEER_AT_A_TIME else 3, list(peers)
+            for start in range(0, len(names), size):
+                heat = {key: peers[key] for key in names[start : start + size]}
                 results = race({"ours": functools.partial(ours, *case), **heat}, turns)
                 label, mine = f"`{name}`, {batch_size:,}", results.pop("ours")
-                found |= {kind: Row(label, kind, mine, theirs) for kind, theirs in results.items()}
+                found |= {key: Row(label, key, mine, theirs) for key, theirs in results.items()}
             against["default"].append(found["default"].ratio)
-            against["best"].append(min(found[kind].ratio for kind in kinds))
+            against["best"].append(min(found[key].ratio for key in kinds))
             yield from map(str, found.values())
     for kind, ratios in against.items():
         yield f"\nGeometric mean against the {kind} peer: {statistics.geometric_mean(ratios):.2f}"
@@ -62,7 +64,13 @@ def ours(name: str, batch_size: int, steps: int, clock: Clock) -> None:
     date_tf.fit(job.model(), job.data.x, job.data.y, epochs=_EPOCHS, callbacks=[turn], verbose=0)
 
 
-def _stock(kind: str, name: str, batch_size: int, steps: int, clock: Clock) -> None:
+def _our_dtype() -> str:
+    from benchmarks.throughput import jobs
+
+    return jobs.dtype()
+
+
+def _stock(kind: str, dtype: str, name: str, batch_size: int, steps: int, clock: Clock) -> None:
     if kind != "default":
         start_tensorflow()
     import keras
@@ -74,7 +82,7 @@ def _stock(kind: str, name: str, batch_size: int, steps: int, clock: Clock) -> N
     stock.spare_fit_the_autotuner()
     job, options = jobs.make(name, batch_size, steps), {}
     if kind != "default":
-        keras.config.set_dtype_policy(precision.policy(job.dtype))
+        keras.config.set_dtype_policy(precision.policy(dtype))
         options = {"steps_per_execution": steps, "jit_compile": kind == "XLA"}
     network = stock.network_for(job.config["workload"], job.workload)
     model = network.build_model()
@@ -101,7 +109,7 @@ def _ceiling(name: str, clock: Clock) -> None:
     kernels = [w for w in model.trainable_weights if w.ndim == 2 and "embedding" not in w.path]
     tokens = job.workload.data_settings.get("unroll", jobs.SENTENCE_LENGTH)
     an_example = 3 * tokens * sum(kernel.shape.num_elements() for kernel in kernels)
-    square = tf.random.normal((_SQUARE, _SQUARE), dtype=job.dtype)
+    square = tf.random.normal((_SQUARE, _SQUARE), dtype=jobs.dtype())
     while True:
         clock.begin()
         tf.matmul(square, square).numpy()

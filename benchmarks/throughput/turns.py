@@ -1,5 +1,6 @@
 """Times contenders in turns. Each has its own process, and so its own settings and peak memory."""
 
+import concurrent.futures
 import dataclasses
 import multiprocessing
 import os
@@ -12,6 +13,8 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from tqdm import tqdm
+
+from trainers.startup import start_tensorflow
 
 
 class Clock:
@@ -77,6 +80,13 @@ def header(unit: str) -> str:
 
 def peak_megabytes() -> int:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10
+
+
+def in_a_fresh_process(function: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
+    """Calls `function` with TensorFlow started as the launcher starts it."""
+    context = multiprocessing.get_context("spawn")
+    with concurrent.futures.ProcessPoolExecutor(1, context, start_tensorflow) as pool:
+        return pool.submit(function, *arguments, **keywords).result()
 
 
 def race(
