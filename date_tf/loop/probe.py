@@ -21,7 +21,7 @@ _CPU_MEMORY_BYTES = 2**30
 _MOST_BYTES = 4 * 2**30
 SMALLEST_MICRO_BATCH = 32
 # Below this, a second piece costs more to trace and launch than overlapping wins.
-_WORTH_HALVING_BYTES = 16 * 2**20
+_WORTH_HALVING_VALUES = 4 * 2**20
 
 
 class Cut(NamedTuple):
@@ -87,7 +87,10 @@ class Probe:
 
     def choose_cut(self, share_rows: int) -> Cut:
         """How to cut a replica's `share_rows`."""
-        if self._whole and share_rows * self._whole.made_bytes / 8 <= _WORTH_HALVING_BYTES:
+        # Halving shares out work, of which a narrower type makes no less.
+        value_bytes = tf.as_dtype(self._state.model.compute_dtype).size
+        worth_halving_bytes = _WORTH_HALVING_VALUES * value_bytes
+        if self._whole and share_rows * self._whole.made_bytes / 8 <= worth_halving_bytes:
             return Cut(None)
         rows, example_bytes = self.most_rows(), self._example_bytes
         if rows is None or example_bytes is None:
@@ -95,7 +98,7 @@ class Probe:
         if self._budget() > _CACHE_BYTES or 2 * rows * example_bytes > _CPU_MEMORY_BYTES:
             return Cut(rows)
         # Small operations share out badly among cores, so a second piece fills the gaps.
-        least_bytes = max(_WORTH_HALVING_BYTES, 16 * self._weight_bytes)
+        least_bytes = max(worth_halving_bytes, 4 * value_bytes * self._weight_bytes)
         if self._training and share_rows * example_bytes > least_bytes:
             rows = min(rows, math.ceil(share_rows / 2))
         return Cut(rows, at_once=2)

@@ -10,7 +10,7 @@ import keras
 import tensorflow as tf
 
 from model_zoo.common import lstm_cell
-from model_zoo.common.products import flat, multiplier, project
+from model_zoo.common.products import flat, loop_multiplier, project
 from model_zoo.common.time_loop import over_time, with_own_gradients
 
 
@@ -34,9 +34,9 @@ class Lstm(keras.layers.Layer):
         projected = tf.nn.bias_add(project(inputs, self.kernel), self.bias)
         kernel = tf.convert_to_tensor(self.recurrent_kernel)
         outputs, cell = with_own_gradients(
-            _recur, training, projected, kernel, state[:, 0], state[:, 1]
+            _recur, training, projected, kernel, state[:, 0], tf.cast(state[:, 1], tf.float32)
         )
-        return outputs, tf.stack([outputs[-1], cell], 1)
+        return outputs, tf.stack([outputs[-1], tf.cast(cell, outputs.dtype)], 1)
 
 
 def uniform(scale: float) -> Any:
@@ -45,7 +45,7 @@ def uniform(scale: float) -> Any:
 
 def _recur(projected: Any, kernel: Any, first_output: Any, first_cell: Any) -> Any:
     length, rows = tf.shape(projected)[0], tf.shape(projected)[1]
-    times_kernel = multiplier(kernel, rows)
+    times_kernel = loop_multiplier(kernel, rows)
 
     def forward(time: Any, output: Any, cell: Any) -> Any:
         gates = projected[time] + times_kernel(output)
@@ -53,13 +53,13 @@ def _recur(projected: Any, kernel: Any, first_output: Any, first_cell: Any) -> A
         return [output, cell], [output, *kept]
 
     (_, last_cell), (each_output, *kept) = over_time(
-        forward, length, [first_output, first_cell], 1 + lstm_cell.KEPT_TENSORS
+        forward, length, [first_output, first_cell], [kernel.dtype, *lstm_cell.KEPT_DTYPES]
     )
     outputs = tf.ensure_shape(each_output.stack(), [projected.shape[0], *first_output.shape])
 
     def gradients(of_outputs: Any, of_last_cell: Any) -> Any:
         of_outputs = tf.convert_to_tensor(of_outputs)
-        times_transposed = multiplier(tf.transpose(kernel), rows)
+        times_transposed = loop_multiplier(kernel, rows, transposed=True)
 
         def backward(time: Any, of_output: Any, of_cell: Any) -> Any:
             of_gates, of_cell = lstm_cell.retreat(
@@ -67,9 +67,8 @@ def _recur(projected: Any, kernel: Any, first_output: Any, first_cell: Any) -> A
             )
             return [times_transposed(of_gates), of_cell], [of_gates]
 
-        of_first, (of_each,) = over_time(
-            backward, length, [tf.zeros_like(first_output), of_last_cell], 1, reverse=True
-        )
+        of_last = [tf.zeros_like(first_output), of_last_cell]
+        of_first, (of_each,) = over_time(backward, length, of_last, [kernel.dtype], reverse=True)
         of_gates = tf.ensure_shape(of_each.stack(), projected.shape)
         earlier = tf.concat([first_output[None], outputs[:-1]], 0)
         return of_gates, tf.matmul(flat(earlier), flat(of_gates), transpose_a=True), *of_first

@@ -30,6 +30,15 @@ def multiplier(kernel: Any, rows: Any) -> Multiplier:
     return lambda matrix: tf.slice(tf.matmul(matrix, spaced), [0, 0], [-1, width])
 
 
+def loop_multiplier(kernel: Any, rows: Any, transposed: bool = False) -> Multiplier:
+    """A `multiplier` by the kernel or its transpose, for enough products to repay a transpose."""
+    if kernel.dtype != tf.bfloat16 or has_accelerator():
+        return multiplier(tf.transpose(kernel) if transposed else kernel, rows)
+    # oneDNN repacks a bfloat16 kernel for every product, and does so sooner column by column.
+    columns = kernel if transposed else tf.transpose(kernel)
+    return lambda matrix: tf.matmul(matrix, columns, transpose_b=True)
+
+
 def project(inputs: Any, kernel: Any) -> Any:
     """`inputs @ kernel` as one product, where TensorFlow would run one for each leading index."""
     matrix = flat(inputs)

@@ -20,15 +20,10 @@ class WordSoftmax(keras.layers.Layer):
 
     def call(self, features: Any, labels: Any, smoothing: float = 0.0) -> Any:
         """Each label's loss, in float32."""
-        rows, chosen = flat(features), tf.reshape(labels, [-1])
-        kernel, bias = tf.convert_to_tensor(self.kernel), tf.convert_to_tensor(self.bias)
-        wanted_kernel, wanted_bias = tf.gather(kernel, chosen), tf.gather(bias, chosen)
-        if smoothing:  # A logit is linear in its weights, so the mean logit is the mean weights'.
-            total = tf.ones_like(bias[None], kernel.dtype) @ kernel  # Far quicker than a reduction.
-            wanted_kernel += smoothing * (total / bias.shape[0] - wanted_kernel)
-            wanted_bias += smoothing * (tf.reduce_mean(bias) - wanted_bias)
-        wanted = tf.reduce_sum(_single(rows) * _single(wanted_kernel), -1) + wanted_bias
-        return tf.reshape(_log_partition(rows, kernel, bias) - wanted, tf.shape(labels))
+        chosen = tf.reshape(labels, [-1])
+        loss = tf.custom_gradient(lambda *tensors: _cross_entropy(chosen, smoothing, *tensors))
+        weights = map(tf.convert_to_tensor, (self.kernel, self.bias))
+        return tf.reshape(loss(flat(features), *weights), tf.shape(labels))
 
     def logits(self, features: Any) -> Any:
         return _logits(features, self.kernel, self.bias)
@@ -43,19 +38,27 @@ def _logits(rows: Any, kernel: Any, bias: Any) -> Any:
     return flat(_single(tf.matmul(rows, kernel, transpose_b=True))[None] + bias)
 
 
-@tf.custom_gradient
-def _log_partition(rows: Any, kernel: Any, bias: Any) -> Any:
-    logits = _logits(rows, kernel, bias)
-    highest = tf.reduce_max(logits, -1, keepdims=True)
-    odds = tf.exp(logits - highest)
-    total = tf.reduce_sum(odds, -1, keepdims=True)
+def _cross_entropy(labels: Any, smoothing: float, rows: Any, kernel: Any, bias: Any) -> Any:
+    """The losses, and a function for their gradients."""
+    logits, words = _logits(rows, kernel, bias), kernel.shape[0]
+    places = tf.stack([tf.range(tf.size(labels)), tf.cast(labels, tf.int32)], 1)
+    highest, wanted = tf.reduce_max(logits, -1), tf.gather_nd(logits, places)
+    if smoothing:
+        wanted += smoothing * (tf.reduce_mean(logits, -1) - wanted)
+    with tf.control_dependencies([wanted]):  # The logits' last reader may overwrite them.
+        odds = tf.exp(logits - highest[:, None])
+    total = tf.reduce_sum(odds, -1)
 
     def gradients(upstream: Any) -> Any:
         # The probabilities are never formed: the small factors take the division instead.
-        scale, unscaled = upstream[:, None] / total, tf.cast(odds, rows.dtype)
-        of_rows = tf.cast(_single(project(unscaled, kernel)) * scale, rows.dtype)
-        scaled = tf.cast(tf.concat([_single(rows) * scale, scale], 1), rows.dtype)
-        of_both = tf.matmul(unscaled, scaled, transpose_a=True)
-        return of_rows, of_both[:, :-1], _single(of_both[:, -1])
+        # The labels are subtracted in float32, since a sure prediction leaves very little.
+        errors = tf.tensor_scatter_nd_sub(odds, places, (1 - smoothing) * total)
+        if smoothing:
+            errors -= (smoothing / words * total)[:, None]
+        errors, scale = tf.cast(errors, rows.dtype), (upstream / total)[:, None]
+        of_rows = tf.cast(_single(project(errors, kernel)) * scale, rows.dtype)
+        scaled = tf.cast(_single(rows) * scale, rows.dtype)
+        of_bias = tf.matmul(tf.cast(scale, rows.dtype), errors, transpose_a=True)[0]
+        return of_rows, tf.matmul(errors, scaled, transpose_a=True), _single(of_bias)
 
-    return (highest + tf.math.log(total))[:, 0], gradients
+    return highest + tf.math.log(total) - wanted, gradients

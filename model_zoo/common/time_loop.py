@@ -15,12 +15,12 @@ def over_time(
     step: Callable[..., tuple[list[Any], list[Any]]],
     length: Any,
     state: list[Any],
-    records: int,
+    dtypes: list[Any],
     reverse: bool = False,
 ) -> tuple[list[Any], list[Any]]:
     """Runs `state, recorded = step(time, *state)`.
 
-    Returns the last state, and a `TensorArray` for each of the `records` tensors in `recorded`.
+    Returns the last state, and a `TensorArray` for each tensor in `recorded`, of these `dtypes`.
     """
 
     def advance(index: Any, state: list[Any], arrays: list[Any]) -> tuple[Any, ...]:
@@ -32,7 +32,5 @@ def over_time(
             [array.write(time, each) for array, each in zip(arrays, recorded, strict=True)],
         )
 
-    arrays = [
-        tf.TensorArray(state[0].dtype, length, clear_after_read=False) for _ in range(records)
-    ]
+    arrays = [tf.TensorArray(dtype, length, clear_after_read=False) for dtype in dtypes]
     return tf.while_loop(lambda index, *_: index < length, advance, (0, state, arrays))[1:]

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import keras
 import tensorflow as tf
 
+from model_zoo.common.dropout import Dropout
 from model_zoo.common.lstm import Lstm, uniform
 from model_zoo.common.products import project
 from model_zoo.common.softmax import WordSoftmax
@@ -67,7 +68,7 @@ class Gnmt(keras.Model):
         self.units, self.words, self.label_smoothing = units, words, label_smoothing
         self.embedding = keras.layers.Embedding(words, units, uniform(embedding_scale))
         self.embedding.build()
-        self.dropout = keras.layers.Dropout(dropout)
+        self.dropout = Dropout(dropout)
         self.backward = Lstm(units, units, _INIT_SCALE)
         self.encoder = [Lstm(units * (1 + (i == 1)), units, _INIT_SCALE) for i in range(layers)]
         self.decoder = [Lstm(units * (1 + (i > 0)), units, _INIT_SCALE) for i in range(layers)]

@@ -38,12 +38,7 @@ class PooledConvolution(layers.Conv2D):
 
     def call(self, images: Any, training: bool = False) -> Any:
         # Accelerators have quicker kernels of their own, and an export should stay plain.
-        if (
-            training
-            and images.shape[-1] > 1
-            and images.dtype == "float32"
-            and not has_accelerator()
-        ):
+        if training and images.shape[-1] > 1 and not has_accelerator():
             pooled = spectral.pooled_convolution(images, tf.convert_to_tensor(self.kernel))
         else:
             pooled = ops.max_pool(self.convolution_op(images, self.kernel), 2, 2)

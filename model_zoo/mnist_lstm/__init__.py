@@ -75,14 +75,15 @@ def _read(rows: Any, kernel: Any) -> Any:
     `rows` is (time, width, batch). `kernel` takes a row stacked on the previous output.
     """
     (length, width, _), transposed = rows.shape, tf.transpose(kernel)
-    zeros = tf.zeros([kernel.shape[0] - width, tf.shape(rows)[2]], rows.dtype)
+    zeros = tf.zeros([kernel.shape[0] - width, tf.shape(rows)[2]])
 
     def forward(time: Any, output: Any, cell: Any) -> Any:
         inputs = tf.concat([rows[time], output], 0)
         output, cell, kept = lstm_cell.advance(tf.matmul(transposed, inputs), cell, axis=0)
         return [output, cell], [inputs, *kept]
 
-    (output, _), records = over_time(forward, length, [zeros, zeros], 1 + lstm_cell.KEPT_TENSORS)
+    first = [tf.cast(zeros, rows.dtype), zeros]
+    (output, _), records = over_time(forward, length, first, [rows.dtype, *lstm_cell.KEPT_DTYPES])
 
     def gradients(of_output: Any) -> Any:
         for_rows, for_output = kernel[:width], kernel[width:]
@@ -90,14 +91,15 @@ def _read(rows: Any, kernel: Any) -> Any:
         def backward(time: Any, of_output: Any, of_cell: Any, of_kernel: Any) -> Any:
             inputs, *kept = (each.read(time) for each in records)
             of_gates, of_cell = lstm_cell.retreat(kept, of_output, of_cell, axis=0)
-            of_kernel += tf.matmul(inputs, of_gates, transpose_b=True)
+            of_kernel += tf.cast(tf.matmul(inputs, of_gates, transpose_b=True), tf.float32)
             # The row's gradient is a product of its own, so that training can prune it.
             return [for_output @ of_gates, of_cell, of_kernel], [for_rows @ of_gates]
 
+        of_last = [of_output, zeros, tf.zeros(kernel.shape)]
         (*_, of_kernel), (of_rows,) = over_time(
-            backward, length, [of_output, zeros, tf.zeros_like(kernel)], 1, reverse=True
+            backward, length, of_last, [rows.dtype], reverse=True
         )
-        return of_rows.stack(), of_kernel
+        return of_rows.stack(), tf.cast(of_kernel, kernel.dtype)
 
     return output, gradients
 

@@ -7,6 +7,7 @@ import tensorflow as tf
 
 import date_tf
 from date_tf import arguments
+from model_zoo.common.dropout import Dropout
 from model_zoo.common.lstm import Lstm, uniform
 from model_zoo.common.softmax import WordSoftmax
 from model_zoo.ptb.sampling import WordSample
@@ -30,7 +31,7 @@ class LanguageModel(keras.Model):
         super().__init__()
         self.embedding = keras.layers.Embedding(words, units, uniform(init_scale))
         self.embedding.build()
-        self.dropout = keras.layers.Dropout(dropout)
+        self.dropout = Dropout(dropout)
         self.lstms = [Lstm(units, units, init_scale) for _ in range(layers)]
         self.softmax = WordSoftmax(units, words, init_scale)
         self.sample = None

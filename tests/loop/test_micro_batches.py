@@ -153,7 +153,9 @@ def test_batch_32768_fits_in_a_laptop():
     assert processes.call(_peak_gigabytes_at_batch_32768) < 2
 
 
-def test_overlapping_pieces_give_exactly_the_result_of_consecutive_ones(monkeypatch):
+@pytest.mark.parametrize("dtype", ["float32", "mixed_bfloat16"])
+def test_overlapping_pieces_give_exactly_the_result_of_consecutive_ones(dtype, policy, monkeypatch):
+    policy(dtype)
     x, _ = toys.data(48)
     chosen, start = [], Steps.__init__
 

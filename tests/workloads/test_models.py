@@ -8,6 +8,7 @@ import pytest
 import tensorflow as tf
 import toys
 
+from model_zoo.common.dropout import Dropout
 from model_zoo.common.lstm import Lstm
 from model_zoo.common.products import project
 from model_zoo.common.softmax import WordSoftmax
@@ -91,6 +92,18 @@ def test_the_softmax_is_keras_cross_entropy(smoothing):
 
     found = with_gradients(lambda x: [layer(x, labels, smoothing=smoothing)], inputs, layer)
     toys.assert_close(found, with_gradients(reference, inputs, layer))
+
+
+@pytest.mark.parametrize("jit_compile", [False, True])
+def test_dropout_drops_its_share_anew_each_time_and_keeps_the_mean(jit_compile):
+    layer, ones = Dropout(0.65, seed=0), tf.ones([3, 33_333])
+    dropped = tf.function(lambda x: layer(x, training=True), jit_compile=jit_compile)
+    first, second = (dropped(ones).numpy() for _ in range(2))
+    toys.assert_close(np.unique(first), [0, 1 / 0.35])
+    assert first.mean() == pytest.approx(1, abs=0.02)
+    assert (first * second).mean() == pytest.approx(1, abs=0.04)
+    assert (first[:, 1:] * first[:, :-1]).mean() == pytest.approx(1, abs=0.04)
+    np.testing.assert_array_equal(layer(ones), ones)
 
 
 def test_a_sample_of_all_the_words_is_the_softmax():
