@@ -19,10 +19,11 @@ CASES = {
     "mnist_lstm": {128: 48, 8192: 1},
     "ptb_small": {20: 16, 640: 1},
     "ptb_large": {20: 1, 80: 1},
-    "gnmt": {8: 1, 32: 1, 128: 1},
+    "gnmt": {8: 1, 32: 1},
     "resnet50": {8: 1, 32: 1},
 }
-_WITH_CEILING = ("ptb_large", "gnmt")
+# These also race the ceiling alone at a larger batch, where the peers would take many minutes.
+_WITH_CEILING = {"ptb_large": 320, "gnmt": 128}
 _ONE_PEER_AT_A_TIME = ("gnmt",)  # Together they would need more than 24 GB.
 _EPOCHS = 1000  # More than any race has turns.
 _SQUARE = 3072
@@ -49,6 +50,12 @@ def rows(turns: int, configs: Sequence[str], xla: bool) -> Iterator[str]:
             against["default"].append(found["default"].ratio)
             against["best"].append(min(found[key].ratio for key in kinds))
             yield from map(str, found.values())
+        if batch_size := _WITH_CEILING.get(name, 0):
+            pair = {
+                "ours": functools.partial(ours, name, batch_size, 1),
+                "ceiling": functools.partial(_ceiling, name),
+            }
+            yield str(Row(f"`{name}`, {batch_size:,}", "ceiling", *race(pair, turns).values()))
     for kind, ratios in against.items():
         yield f"\nGeometric mean against the {kind} peer: {statistics.geometric_mean(ratios):.2f}"
 
