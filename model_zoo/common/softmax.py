@@ -18,47 +18,57 @@ class WordSoftmax(keras.layers.Layer):
         self.bias = self.add_weight((words,), "zeros", autocast=False, name="bias")
         self.built = True
 
-    def call(self, features: Any, labels: Any, smoothing: float = 0.0) -> Any:
+    def call(
+        self, features: Any, labels: Any, smoothing: float = 0.0, training: bool = False
+    ) -> Any:
         """Each label's loss, in float32."""
-        chosen = tf.reshape(labels, [-1])
-        loss = tf.custom_gradient(lambda *tensors: _cross_entropy(chosen, smoothing, *tensors))
+        # XLA merges the passes over the logits. Only training repays a compile for each shape.
+        compare = _compiled_compare if training else _compare
+
+        @tf.custom_gradient
+        def losses_of(rows: Any, kernel: Any, bias: Any) -> Any:
+            products = tf.matmul(rows, kernel, transpose_b=True)
+            losses, errors, total = compare(products, bias, tf.reshape(labels, [-1]), smoothing)
+
+            def gradients(upstream: Any) -> Any:
+                # The probabilities are never formed: the small factors take the division instead.
+                scale = upstream[:, None] / total
+                of_rows = tf.cast(_single(project(errors, kernel)) * scale, rows.dtype)
+                scaled = tf.cast(tf.concat([_single(rows) * scale, scale], 1), rows.dtype)
+                of_both = tf.matmul(errors, scaled, transpose_a=True)
+                return of_rows, of_both[:, :-1], _single(of_both[:, -1])
+
+            return losses, gradients
+
         weights = map(tf.convert_to_tensor, (self.kernel, self.bias))
-        return tf.reshape(loss(flat(features), *weights), tf.shape(labels))
+        return tf.reshape(losses_of(flat(features), *weights), tf.shape(labels))
 
     def logits(self, features: Any) -> Any:
-        return _logits(features, self.kernel, self.bias)
+        return _logits(tf.matmul(features, self.kernel, transpose_b=True), self.bias)
 
 
 def _single(tensor: Any) -> Any:
     return tf.cast(tensor, tf.float32)
 
 
-def _logits(rows: Any, kernel: Any, bias: Any) -> Any:
+def _logits(products: Any, bias: Any) -> Any:
     # The extra axis keeps the bias out of oneDNN's product, where adding it costs ten times more.
-    return flat(_single(tf.matmul(rows, kernel, transpose_b=True))[None] + bias)
+    return flat(_single(products)[None] + bias)
 
 
-def _cross_entropy(labels: Any, smoothing: float, rows: Any, kernel: Any, bias: Any) -> Any:
-    """The losses, and a function for their gradients."""
-    logits, words = _logits(rows, kernel, bias), kernel.shape[0]
-    places = tf.stack([tf.range(tf.size(labels)), tf.cast(labels, tf.int32)], 1)
-    highest, wanted = tf.reduce_max(logits, -1), tf.gather_nd(logits, places)
+def _compare(products: Any, bias: Any, labels: Any, smoothing: float) -> tuple[Any, Any, Any]:
+    """The losses, and the logits' gradients as a numerator and each row's denominator."""
+    logits, words = _logits(products, bias), bias.shape[0]
+    wanted = _single(tf.gather(products, labels, batch_dims=1)) + tf.gather(bias, labels)
     if smoothing:
         wanted += smoothing * (tf.reduce_mean(logits, -1) - wanted)
-    with tf.control_dependencies([wanted]):  # The logits' last reader may overwrite them.
-        odds = tf.exp(logits - highest[:, None])
-    total = tf.reduce_sum(odds, -1)
+    highest = tf.reduce_max(logits, -1, keepdims=True)
+    odds = tf.exp(logits - highest)
+    total = tf.reduce_sum(odds, -1, keepdims=True)
+    # The labels are subtracted in float32, since a sure prediction leaves very little.
+    targets = tf.one_hot(labels, words, 1 - smoothing + smoothing / words, smoothing / words)
+    errors = tf.cast(odds - total * targets, products.dtype)
+    return (highest + tf.math.log(total))[:, 0] - wanted, errors, total
 
-    def gradients(upstream: Any) -> Any:
-        # The probabilities are never formed: the small factors take the division instead.
-        # The labels are subtracted in float32, since a sure prediction leaves very little.
-        errors = tf.tensor_scatter_nd_sub(odds, places, (1 - smoothing) * total)
-        if smoothing:
-            errors -= (smoothing / words * total)[:, None]
-        errors, scale = tf.cast(errors, rows.dtype), (upstream / total)[:, None]
-        of_rows = tf.cast(_single(project(errors, kernel)) * scale, rows.dtype)
-        scaled = tf.cast(_single(rows) * scale, rows.dtype)
-        of_bias = tf.matmul(tf.cast(scale, rows.dtype), errors, transpose_a=True)[0]
-        return of_rows, tf.matmul(errors, scaled, transpose_a=True), _single(of_bias)
 
-    return highest + tf.math.log(total) - wanted, gradients
+_compiled_compare = tf.function(_compare, autograph=False, jit_compile=True)

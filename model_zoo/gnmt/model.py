@@ -89,11 +89,16 @@ class Gnmt(keras.Model):
         return self.upper_layers(run, features, context)
 
     def compute_loss(
-        self, x: Any = None, y: Any = None, y_pred: Any = None, sample_weight: Any = None
+        self,
+        x: Any = None,
+        y: Any = None,
+        y_pred: Any = None,
+        sample_weight: Any = None,
+        training: bool = True,
     ) -> Any:
         """Summed over each sentence and averaged over the batch."""
         labels = tf.transpose(x["target"])
-        losses = self.softmax(y_pred, labels, smoothing=self.label_smoothing)
+        losses = self.softmax(y_pred, labels, smoothing=self.label_smoothing, training=training)
         return tf.reduce_mean(tf.reduce_sum(tf.where(labels == PAD, 0.0, losses), 0))
 
     def encode(self, source: Any, training: bool = False) -> Memory:

@@ -62,7 +62,7 @@ class LanguageModel(keras.Model):
             weights = map(tf.convert_to_tensor, (self.softmax.kernel, self.softmax.bias))
             losses = self.sample(y_pred, tf.transpose(y), *weights)
         else:
-            losses = self.softmax(y_pred, tf.transpose(y))
+            losses = self.softmax(y_pred, tf.transpose(y), training=training)
         return tf.reduce_mean(tf.reduce_sum(losses, 0))
 
     def log_probability(self, tokens: Any, lengths: Any) -> Any:

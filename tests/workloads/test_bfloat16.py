@@ -73,6 +73,6 @@ def test_a_sure_prediction_keeps_its_small_gradient(policy):
     softmax, features = WordSoftmax(1, 2, 0.0), tf.ones([1, 1], tf.bfloat16)
     softmax.kernel.assign([[8], [0]])
     with tf.GradientTape() as tape:
-        loss = softmax(features, tf.constant([0]))
+        loss = softmax(features, tf.constant([0]), training=True)
     doubt = 1 / (1 + np.exp(8))
     np.testing.assert_allclose(tape.gradient(loss, softmax.kernel), [[-doubt], [doubt]], 0.02)

@@ -86,6 +86,7 @@ def test_resumes_exactly(name, tmp_path):
 
 def test_carried_state_is_the_same_over_replicas_and_micro_batches(tmp_path):
     job = ["train", *samples.tiny_flags("ptb_small", tmp_path / "data"), "--epochs=2"]
+    job.append("--precision=float32")  # bfloat16 would round each piece's gradient.
     splits = {"whole": [], "split": ["--replicas=2", "--micro_batch_size=2"]}
     running = [
         processes.start_cli(

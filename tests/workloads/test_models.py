@@ -77,7 +77,8 @@ def test_the_lstm_is_keras_lstm(training):
 
 
 @pytest.mark.parametrize("smoothing", [0.0, 0.1])
-def test_the_softmax_is_keras_cross_entropy(smoothing):
+@pytest.mark.parametrize("training", [False, True])
+def test_the_softmax_is_keras_cross_entropy(smoothing, training):
     layer, labels, inputs = (
         randomised(WordSoftmax(4, 7, 0.1)),
         RNG.integers(0, 7, (3, 5)),
@@ -90,7 +91,9 @@ def test_the_softmax_is_keras_cross_entropy(smoothing):
             keras.losses.categorical_crossentropy(tf.one_hot(labels, 7), logits, True, smoothing)
         ]
 
-    found = with_gradients(lambda x: [layer(x, labels, smoothing=smoothing)], inputs, layer)
+    found = with_gradients(
+        lambda x: [layer(x, labels, smoothing=smoothing, training=training)], inputs, layer
+    )
     toys.assert_close(found, with_gradients(reference, inputs, layer))
 
 
