@@ -48,10 +48,11 @@ def _read(pipeline: Callable[[str], Any], folder: str, clock: Clock) -> None:
     start_tensorflow()
     dataset = pipeline(folder)
     while True:
-        # Opened afresh and then dropped, or it would read ahead during the other's turn.
         clock.begin()
-        count = sum(len(labels) for _, labels in itertools.islice(dataset, _BATCHES))
-        clock.end(count)
+        batches = iter(dataset)
+        clock.end(sum(len(labels) for _, labels in itertools.islice(batches, _BATCHES)))
+        # Or it would read ahead in the other's turn. Untimed, since the autotuner can stall it.
+        del batches
 
 
 def _ours(folder: str) -> Any:

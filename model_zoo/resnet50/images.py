@@ -6,6 +6,8 @@ from typing import Any
 import tensorflow as tf
 
 _CENTRAL_FRACTION = 0.875
+# Opening a dataset costs nearly as much as decoding an image, so this many share one.
+_GROUP_SIZE = 16
 
 
 def decode(content: Any) -> Any:
@@ -50,26 +52,44 @@ def random_crop(content: Any, size: int, least_area: float, seed: Any) -> Any:
 
 
 def decoded(records: Any, read: Callable[[Any, Any], Any]) -> Any:
-    """`(image, label)` for each record, by `read(position, content)`.
+    """`(image, label)` for each record in order, by `read(position, content)`.
 
-    TensorFlow's decoding errors do not say which file is at fault, so each record is tried by
-    itself, and one that yields nothing is reported by its name.
+    TensorFlow's decoding errors do not say which file is at fault. So a failure leaves a gap in
+    its group of records, and the record that belongs there is reported by its name.
     """
 
-    def attempt(position: Any, record: dict[str, Any]) -> Any:
-        one = tf.data.Dataset.from_tensors(record)
-        image = one.map(lambda record: read(position, record["content"])).ignore_errors()
-        failure = one.map(lambda record: _complain(record["name"], image.element_spec))
-        return image.concatenate(failure).take(1).map(lambda image: (image, record["label"]))
+    def decode_group(positions: Any, group: dict[str, Any]) -> Any:
+        size = tf.size(positions, tf.int64)
+        found = (
+            tf.data.Dataset.from_tensor_slices((tf.range(size), positions, group["content"]))
+            .map(lambda place, position, content: (place, read(position, content)))
+            .ignore_errors()
+        )
+        spec = found.element_spec[1]
+        blank = tf.zeros([side or 0 for side in spec.shape], spec.dtype)
+        beyond = tf.data.Dataset.from_tensors((size, blank))  # It shows a gap at the very end.
 
-    return records.interleave(attempt, num_parallel_calls=tf.data.AUTOTUNE, deterministic=True)
+        def labelled(expected: Any, arrival: tuple[Any, Any]) -> tuple[Any, Any]:
+            place, image = arrival
+            label = tf.cond(
+                place == expected,
+                lambda: group["label"][expected],
+                lambda: tf.numpy_function(_complain, [group["name"][expected]], tf.int32),
+            )
+            return image, tf.ensure_shape(label, [])
+
+        return found.concatenate(beyond).take(size).enumerate().map(labelled)
+
+    return records.batch(_GROUP_SIZE).interleave(
+        decode_group,
+        block_length=_GROUP_SIZE,
+        num_parallel_calls=tf.data.AUTOTUNE,
+        deterministic=True,
+    )
 
 
-def _complain(name: Any, spec: Any) -> Any:
-    def fail(name: bytes) -> None:
-        raise ValueError(f"{name.decode()} is corrupt, or is not an image.")
-
-    return tf.ensure_shape(tf.numpy_function(fail, [name], spec.dtype), spec.shape)
+def _complain(name: bytes) -> None:
+    raise ValueError(f"{name.decode()} is corrupt, or is not an image.")
 
 
 def _resize(images: Any, size: int) -> Any:

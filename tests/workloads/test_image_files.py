@@ -49,6 +49,30 @@ def test_a_corrupt_image_is_named(content, cli, tmp_path):
     assert message == f"date-tf: error: {path} is corrupt, or is not an image."
 
 
+def decoded_greys(count, corrupt=()):
+    """Record N is named `image N`, and has N as its label and as its shade."""
+    contents = [b"" if n in corrupt else encoded("L", "PNG", (n, n, n)) for n in range(count)]
+    fields = {
+        "name": [f"image {n}" for n in range(count)],
+        "content": contents,
+        "label": tf.range(count),
+    }
+    numbered = tf.data.Dataset.from_tensor_slices(fields).enumerate()
+    return images.decoded(numbered, lambda _, content: images.decode(content))
+
+
+@pytest.mark.parametrize("count", [1, 32, 201])
+def test_decoded_images_keep_their_order_and_labels(count):
+    found = [(int(image[0, 0, 0]), int(label)) for image, label in decoded_greys(count)]
+    assert found == [(n, n) for n in range(count)]
+
+
+@pytest.mark.parametrize("corrupt", [[0], [15], [16, 17], [20, 40], [40], range(41)], ids=str)
+def test_the_first_corrupt_image_is_named_wherever_it_lies(corrupt):
+    with pytest.raises(tf.errors.OpError, match=f"image {corrupt[0]} is corrupt"):
+        list(decoded_greys(41, corrupt))
+
+
 def test_shards_are_read_whole_and_resume_in_order(tmp_path):
     for shard in range(2):
         with tf.io.TFRecordWriter(str(tmp_path / f"train-0000{shard}-of-00002")) as writer:
