@@ -7,7 +7,8 @@ the model's matrix products, as large squares in our precision.
 
 import functools
 import statistics
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 from benchmarks.throughput.turns import Clock, Row, header, in_a_fresh_process, race
 from trainers.config import loading
@@ -36,28 +37,30 @@ def rows(turns: int, configs: Sequence[str], xla: bool) -> Iterator[str]:
         kinds |= {f"{kind}, {dtype}": (kind, dtype) for kind in ["tuned", *xla * ["XLA"]]}
     against: dict[str, list[float]] = {"default": [], "best": []}
     for name in configs:
+        ceiling = {"ceiling": functools.partial(_ceiling, name)} if name in _WITH_CEILING else {}
         for batch_size, steps in CASES[name].items():
-            case, found = (name, batch_size, steps), {}
+            case = name, batch_size, steps
             peers = {key: functools.partial(_stock, *kind, *case) for key, kind in kinds.items()}
-            if name in _WITH_CEILING:
-                peers["ceiling"] = functools.partial(_ceiling, name)
-            size, names = 1 if name in _ONE_PEER_AT_A_TIME else 3, list(peers)
-            for start in range(0, len(names), size):
-                heat = {key: peers[key] for key in names[start : start + size]}
-                results = race({"ours": functools.partial(ours, *case), **heat}, turns)
-                label, mine = f"`{name}`, {batch_size:,}", results.pop("ours")
-                found |= {key: Row(label, key, mine, theirs) for key, theirs in results.items()}
+            found = _heats(case, peers | ceiling, turns)
             against["default"].append(found["default"].ratio)
             against["best"].append(min(found[key].ratio for key in kinds))
             yield from map(str, found.values())
-        if batch_size := _WITH_CEILING.get(name, 0):
-            pair = {
-                "ours": functools.partial(ours, name, batch_size, 1),
-                "ceiling": functools.partial(_ceiling, name),
-            }
-            yield str(Row(f"`{name}`, {batch_size:,}", "ceiling", *race(pair, turns).values()))
+        if ceiling:
+            yield from map(str, _heats((name, _WITH_CEILING[name], 1), ceiling, turns).values())
     for kind, ratios in against.items():
         yield f"\nGeometric mean against the {kind} peer: {statistics.geometric_mean(ratios):.2f}"
+
+
+def _heats(case: tuple[str, int, int], peers: Mapping[str, Any], turns: int) -> dict[str, Row]:
+    """Races ours against as many of `peers` at a time as fit in memory."""
+    (name, batch_size, _), keys, found = case, list(peers), {}
+    size = 1 if name in _ONE_PEER_AT_A_TIME else 3
+    for start in range(0, len(keys), size):
+        heat = {key: peers[key] for key in keys[start : start + size]}
+        results = race({"ours": functools.partial(ours, *case), **heat}, turns)
+        label, mine = f"`{name}`, {batch_size:,}", results.pop("ours")
+        found |= {key: Row(label, key, mine, theirs) for key, theirs in results.items()}
+    return found
 
 
 def ours(name: str, batch_size: int, steps: int, clock: Clock) -> None:

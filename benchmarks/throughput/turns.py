@@ -20,8 +20,8 @@ from trainers.startup import start_tensorflow
 class Clock:
     """A contender calls `begin` and `end` around each turn, for as long as it is left running."""
 
-    def __init__(self, pipe: Any) -> None:
-        self._pipe, self._started = pipe, 0.0
+    def __init__(self, pipe: Any, megabytes: Callable[[], int]) -> None:
+        self._pipe, self._megabytes, self._started = pipe, megabytes, 0.0
 
     def begin(self) -> None:
         self._pipe.send(None)
@@ -29,7 +29,7 @@ class Clock:
         self._started = time.perf_counter()
 
     def end(self, work: float) -> None:
-        self._pipe.send((work / (time.perf_counter() - self._started), peak_megabytes()))
+        self._pipe.send((work / (time.perf_counter() - self._started), self._megabytes()))
 
     def each_epoch(self, work: float) -> Any:
         """A Keras callback that makes each epoch a turn."""
@@ -90,14 +90,18 @@ def in_a_fresh_process(function: Callable[..., Any], *arguments: Any, **keywords
 
 
 def race(
-    contenders: Mapping[str, Callable[[Clock], None]], turns: int, warm_up: bool = True
+    contenders: Mapping[str, Callable[[Clock], None]],
+    turns: int,
+    warm_up: bool = True,
+    megabytes: Callable[[], int] = peak_megabytes,
 ) -> dict[str, Result]:
     """Each contender's rate in each turn. One turn runs at a time."""
     context = multiprocessing.get_context("spawn")
     pipes, processes = {}, []
     for name, contender in contenders.items():
         pipes[name], far_end = context.Pipe()
-        processes.append(context.Process(target=_enter, args=(contender, far_end), daemon=True))
+        entry = contender, Clock(far_end, megabytes)
+        processes.append(context.Process(target=_enter, args=entry, daemon=True))
         processes[-1].start()
         far_end.close()
 
@@ -125,8 +129,8 @@ def race(
     return results
 
 
-def _enter(contender: Callable[[Clock], None], pipe: Any) -> None:
+def _enter(contender: Callable[[Clock], None], clock: Clock) -> None:
     os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
     warnings.filterwarnings("ignore", "The optimizer planned")
     tqdm.set_lock(threading.RLock())  # Its own is a semaphore, which a killed process leaks.
-    contender(Clock(pipe))
+    contender(clock)
