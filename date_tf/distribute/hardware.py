@@ -4,7 +4,8 @@ import os
 import sys
 from typing import Any
 
-import tensorflow as tf
+import keras
+from keras.src.utils.module_utils import tensorflow as tf  # Imported on first use.
 
 
 def is_tpu(strategy: Any) -> bool:
@@ -12,7 +13,11 @@ def is_tpu(strategy: Any) -> bool:
 
 
 def has_accelerator() -> bool:
-    return any(device.device_type in ("GPU", "TPU") for device in tf.config.list_logical_devices())
+    if keras.backend.backend() == "tensorflow":  # Keras does not list its devices.
+        names = [device.device_type for device in tf.config.list_logical_devices()]
+    else:
+        names = keras.distribution.list_devices()
+    return any(name.upper().startswith(("GPU", "TPU")) for name in names)
 
 
 def usable_cores() -> int:

@@ -8,6 +8,7 @@ import keras
 from keras import ops
 
 from date_tf import arguments
+from date_tf.optimizers.precise import product
 from date_tf.optimizers.whole_batch import WholeBatchOptimizer, checked_rates
 
 DEFAULT_LEARNING_RATE = 0.008
@@ -158,7 +159,7 @@ class SOAP(WholeBatchOptimizer):
 
         def refreshed() -> tuple[Any, Any, Any]:
             new = {axis: _iterate(factors[axis], basis) for axis, basis in old.items()}
-            overlaps = {axis: ops.einsum("ji,jk->ik", old[axis], new[axis]) for axis in old}
+            overlaps = {axis: product("ji,jk->ik", old[axis], new[axis]) for axis in old}
             # A new direction's variance is the old ones', weighted by squared overlap.
             weights = {axis: ops.square(overlap) for axis, overlap in overlaps.items()}
             return new, _into(overlaps, mean), _into(weights, square)
@@ -198,22 +199,22 @@ def _blend(average: Any, value: Any, decay: float) -> Any:
 
 
 def _gram(matrix: Any, axis: int) -> Any:
-    return ops.einsum("ji,jk->ik" if axis else "ij,kj->ik", matrix, matrix)
+    return product("ji,jk->ik" if axis else "ij,kj->ik", matrix, matrix)
 
 
 def _into(bases: dict[int, Any], matrix: Any) -> Any:
     for axis, basis in bases.items():
-        matrix = ops.einsum("ij,jk->ik" if axis else "ij,ik->kj", matrix, basis)
+        matrix = product("ij,jk->ik" if axis else "ij,ik->kj", matrix, basis)
     return matrix
 
 
 def _out_of(bases: dict[int, Any], matrix: Any) -> Any:
     for axis, basis in bases.items():
-        matrix = ops.einsum("ij,kj->ik" if axis else "ij,ki->kj", matrix, basis)
+        matrix = product("ij,kj->ik" if axis else "ij,ki->kj", matrix, basis)
     return matrix
 
 
 def _iterate(factor: Any, basis: Any) -> Any:
     """One step of orthogonal iteration. Unlike `eigh`, QR is quick under XLA too."""
     unit = factor / ops.maximum(ops.sum(ops.diagonal(factor)), 1e-30)
-    return ops.qr(ops.matmul(unit, basis) + BASIS_DAMPING * basis)[0]
+    return ops.qr(product("ij,jk->ik", unit, basis) + BASIS_DAMPING * basis)[0]

@@ -7,6 +7,19 @@ import pytest
 import toys
 
 from date_tf import DATE, SOAP
+from date_tf.optimizers import precise
+
+
+@pytest.fixture
+def products_round_as_on_a_tpu(monkeypatch):
+    einsum = keras.ops.einsum
+
+    def rounding(subscripts, *operands):
+        rounded = [keras.ops.cast(keras.ops.cast(o, "bfloat16"), "float32") for o in operands]
+        return einsum(subscripts, *rounded)
+
+    monkeypatch.setattr(keras.ops, "einsum", rounding)
+    monkeypatch.setattr(precise, "has_accelerator", lambda: True)
 
 
 @pytest.mark.parametrize(
@@ -19,6 +32,10 @@ def test_matches_the_oracle(settings):
     expected = oracles.run(rule, weights, steps, lambda _: 0.01, weight_decay=0.2, clipnorm=9.0)
     found = toys.applied(SOAP(0.01, weight_decay=0.2, clipnorm=9.0, **settings), weights, steps)
     toys.assert_close(found, expected, 1e-4)
+
+
+def test_matches_the_oracle_where_products_round(products_round_as_on_a_tpu):
+    test_matches_the_oracle({"refresh_steps": 1})
 
 
 def test_the_basis_converges_to_the_eigenvectors():
