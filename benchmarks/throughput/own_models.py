@@ -1,10 +1,11 @@
 """Models from outside the zoo, tracing included: DATE in either loop, beside bare `model.fit`."""
 
 import functools
+import gc
 from collections.abc import Iterator
 
 from benchmarks import small_models
-from benchmarks.throughput.turns import Clock, Row, header, race
+from benchmarks.throughput.turns import Clock, Row, header, race_cold
 
 _BATCH_SIZES = (64, 1000, 16_384)
 _EXAMPLES, _EPOCHS = 16_384, 2
@@ -17,7 +18,7 @@ def rows(turns: int) -> Iterator[str]:
         for batch_size in _BATCH_SIZES:
             loops = ("`date_tf.fit`", "`model.fit`", _BARE)
             contenders = {loop: functools.partial(_train, loop, name, batch_size) for loop in loops}
-            results = race(contenders, turns, warm_up=False)
+            results = race_cold(contenders, turns)
             for loop in loops[:2]:
                 case = f"{name}, {batch_size:,}, {loop}"
                 yield str(Row(case, _BARE, results[loop], results[_BARE]))
@@ -33,12 +34,13 @@ def _train(loop: str, name: str, batch_size: int, clock: Clock) -> None:
     stock.spare_fit_the_autotuner()
     rng, run = np.random.default_rng(0), {"batch_size": batch_size, "epochs": _EPOCHS}
     x, y = 255 * rng.random((_EXAMPLES, 16, 16), "float32"), rng.integers(0, 10, _EXAMPLES)
-    while True:
-        optimizer = keras.optimizers.Adam()
-        if loop != _BARE:
-            optimizer = date_tf.DATE(optimizer, base_batch_size=64, num_examples=_EXAMPLES, **run)
-        model = small_models.compiled(name, optimizer)
-        fit = functools.partial(date_tf.fit, model) if loop == "`date_tf.fit`" else model.fit
-        clock.begin()
-        fit(x, y, **run, verbose=0)
-        clock.end(_EPOCHS * _EXAMPLES)
+    optimizer = keras.optimizers.Adam()
+    if loop != _BARE:
+        optimizer = date_tf.DATE(optimizer, base_batch_size=64, num_examples=_EXAMPLES, **run)
+    model = small_models.compiled(name, optimizer)
+    fit = functools.partial(date_tf.fit, model) if loop == "`date_tf.fit`" else model.fit
+    gc.collect()  # Or a collection that the imports made due would land on some turns only.
+    clock.begin()
+    fit(x, y, **run, verbose=0)
+    clock.end(_EPOCHS * _EXAMPLES)
+    clock.begin()  # Waits to be stopped.

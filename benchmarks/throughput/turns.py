@@ -129,6 +129,15 @@ def race(
     return results
 
 
+def race_cold(contenders: Mapping[str, Callable[[Clock], None]], turns: int) -> dict[str, Result]:
+    """`race` with new processes for each turn, so that every turn pays the costs of first use."""
+    heats = [race(contenders, turns=1, warm_up=False) for _ in range(turns)]
+    return {
+        name: Result([heat[name].rate for heat in heats], max(h[name].megabytes for h in heats))
+        for name in contenders
+    }
+
+
 def _enter(contender: Callable[[Clock], None], clock: Clock) -> None:
     os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
     warnings.filterwarnings("ignore", "The optimizer planned")

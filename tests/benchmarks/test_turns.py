@@ -1,4 +1,5 @@
 import functools
+import os
 import time
 
 import pytest
@@ -25,6 +26,22 @@ def test_turns_alternate_and_the_first_is_not_counted(tmp_path):
     results = turns.race({n: functools.partial(writes_its_turns, n, log) for n in "ab"}, turns=2)
     assert log.read_text() == "a(a)b(b)" * 3
     assert [len(result.rates) for result in results.values()] == [2, 2]
+
+
+def writes_its_process(path, clock):
+    while True:
+        clock.begin()
+        with open(path, "a") as log:
+            print(os.getpid(), file=log)
+        clock.end(1)
+
+
+def test_each_cold_turn_has_a_new_process(tmp_path):
+    log = tmp_path / "log"
+    results = turns.race_cold({"ours": functools.partial(writes_its_process, log)}, turns=2)
+    first, second = log.read_text().split()
+    assert first != second
+    assert len(results["ours"].rates) == 2
 
 
 def test_a_contender_that_dies_is_named():
