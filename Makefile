@@ -1,4 +1,6 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
+# pyenv offers only the version that it is told to.
+TPU_PYTHON ?= PYENV_VERSION=3.12 python3.12
 VENV ?= .venv
 BIN := $(VENV)/bin
 
@@ -15,15 +17,15 @@ lint: $(VENV)/ready
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-# The optimizers on JAX, in an environment without TensorFlow.
+# The optimizers on JAX, in an environment without TensorFlow. Keras needs SciPy there.
 test-jax:
 	$(PYTHON) -m venv $(VENV)-jax
-	$(VENV)-jax/bin/pip install --quiet --no-compile "keras>=3.16,<4" jax pytest hypothesis
+	$(VENV)-jax/bin/pip install --quiet --no-compile "keras>=3.16,<4" jax scipy pytest hypothesis
 	KERAS_BACKEND=jax $(VENV)-jax/bin/pytest tests/optimizers
 
 # The core tests on the versions that a TPU needs. They include tensorflow-text, hence GNMT.
 test-tpu-stack:
-	$(PYTHON) -m venv $(VENV)-tpu
+	$(TPU_PYTHON) -m venv $(VENV)-tpu
 	$(VENV)-tpu/bin/pip install --quiet uv  # pip's resolver gets lost in these extras' old pins.
 	$(VENV)-tpu/bin/uv pip install --quiet --system-certs --python $(VENV)-tpu \
 		--editable ".[demo,official,tpu]" pytest hypothesis
@@ -37,7 +39,7 @@ test-install:
 	$(VENV)-wheel/bin/pip install --quiet --no-compile "date-tf[demo] @ git+file://localhost$(CURDIR)"
 	cd $(VENV)-wheel && bin/date-tf train | tail -n 2 | grep "test accuracy: 0.9[5-9]"
 
-$(VENV)/ready: setup.py
+$(VENV)/ready: setup.py .python-version
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet --no-compile --editable ".[dev]"
 	touch $@

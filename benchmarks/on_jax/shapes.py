@@ -1,6 +1,6 @@
 """The shapes of two zoo models' weights, since the models themselves need TensorFlow."""
 
-Shapes = list[tuple[int, ...]]
+type Shapes = list[tuple[int, ...]]
 
 
 def resnet50() -> Shapes:

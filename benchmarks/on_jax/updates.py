@@ -18,7 +18,7 @@ _UPDATES = 200
 _SOAP_UPDATES = 5
 
 # (state, gradients, weights) to (weights, state)
-Update = Callable[[Any, Any, Any], tuple[Any, Any]]
+type Update = Callable[[Any, Any, Any], tuple[Any, Any]]
 
 
 def rows(turns: int) -> Iterator[str]:

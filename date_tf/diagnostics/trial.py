@@ -3,7 +3,7 @@
 import dataclasses
 import time
 import timeit
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -51,7 +51,7 @@ def run(model: Any, x: Any, y: Any, source: sources.Source, examples: int, epoch
 
 
 @contextmanager
-def _restoring(state: ModelState) -> Iterator[None]:
+def _restoring(state: ModelState) -> Generator[None, None, None]:
     model = state.model
     variables = [*state.variables, *model.optimizer.variables]
     values, history = [variable.numpy() for variable in variables], getattr(model, "history", None)

@@ -2,16 +2,14 @@
 
 import contextlib
 import pickle
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeVar
+from collections.abc import Callable, Generator, Sequence
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 from date_tf.distribute.replicas import no_strategy
 from date_tf.errors import WorkerLostError
-
-T = TypeVar("T")
 
 _CONNECTION_ERRORS = (
     tf.errors.AbortedError,
@@ -42,7 +40,7 @@ class Cluster:
         with self.watching(), no_strategy():
             return self._sum(tf.constant(numbers)).numpy()
 
-    def from_chief(self, action: Callable[[], T]) -> T:
+    def from_chief[T](self, action: Callable[[], T]) -> T:
         """Runs `action` on the chief alone. Every worker gets its result, or its exception."""
         if self.workers == 1:
             return action()
@@ -61,7 +59,7 @@ class Cluster:
         return result
 
     @contextlib.contextmanager
-    def watching(self) -> Iterator[None]:
+    def watching(self) -> Generator[None, None, None]:
         """Turns a broken collective into `WorkerLostError`."""
         try:
             yield

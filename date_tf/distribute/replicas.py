@@ -6,7 +6,7 @@ the variables, with no strategy in sight.
 """
 
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -55,7 +55,7 @@ def wrapped_optimizers(optimizer: Any) -> Iterator[Any]:
 
 
 @contextlib.contextmanager
-def no_strategy() -> Iterator[None]:
+def no_strategy() -> Generator[None, None, None]:
     """Hides the current strategy from the code inside."""
     graph = tf.compat.v1.get_default_graph()
     creators = graph._variable_creator_stack
@@ -70,7 +70,7 @@ def no_strategy() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def acting_alone(optimizer: Any, variables: Sequence[Any]) -> Iterator[None]:
+def acting_alone(optimizer: Any, variables: Sequence[Any]) -> Generator[None, None, None]:
     """Inside a replica: `optimizer` and `variables` touch nothing but this replica's copies."""
     with contextlib.ExitStack() as stack:
         optimizers = list(wrapped_optimizers(optimizer))

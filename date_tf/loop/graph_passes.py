@@ -1,7 +1,7 @@
 """Shortens TensorFlow's rewriting of a traced graph, which is much of a short run's start-up."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Generator
 
 import tensorflow as tf
 from tensorflow.python.eager import context
@@ -10,7 +10,7 @@ from date_tf.distribute.hardware import has_accelerator
 
 
 @contextlib.contextmanager
-def in_one_round() -> Iterator[None]:
+def in_one_round() -> Generator[None, None, None]:
     """For functions called inside. A second round and the MLIR passes make a CPU's step no quicker.
 
     Every call of a function must be inside, since other options would rewrite it anew.

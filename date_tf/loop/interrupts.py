@@ -3,7 +3,7 @@
 import contextlib
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Generator
 from typing import Any, NoReturn
 
 
@@ -16,7 +16,7 @@ class Interrupts:
         self.received = 0
 
     @contextlib.contextmanager
-    def deferred(self) -> Iterator[None]:
+    def deferred(self) -> Generator[None, None, None]:
         """Within the block a signal is only noted. A second Ctrl-C stops at once."""
         on_main = threading.current_thread() is threading.main_thread()
         numbers = (signal.SIGINT, signal.SIGTERM) if on_main else ()

@@ -8,7 +8,7 @@ corrected here so that the same weighting is right for it too.
 import contextlib
 import dataclasses
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator
 from typing import Any
 
 import tensorflow as tf
@@ -34,7 +34,7 @@ class Share:
 
 
 @contextlib.contextmanager
-def corrected(model: Any, share: Share) -> Iterator[None]:
+def corrected(model: Any, share: Share) -> Generator[None, None, None]:
     """Within the block, `compute_loss` × rows/batch_rows is the piece's part of the loss."""
 
     def call(index: int, loss: Any, y_true: Any, y_pred: Any, weights: Any) -> Any:
@@ -57,7 +57,7 @@ def corrected(model: Any, share: Share) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def measuring_divisors(model: Any) -> Iterator[dict[int, Any]]:
+def measuring_divisors(model: Any) -> Generator[dict[int, Any], None, None]:
     """Gives a dict that `compute_loss` fills with the divisors that the data decides."""
     divisors = {}
 

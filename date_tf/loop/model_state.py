@@ -1,7 +1,7 @@
 """A model's variables as plain tensors, so that its forward pass is a pure function."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
 from typing import Any
 
 import keras
@@ -47,7 +47,9 @@ class ModelState:
         return values
 
     @contextlib.contextmanager
-    def lending(self, values: Sequence[Any] | None, metrics: Sequence[Any] | None) -> Iterator[Any]:
+    def lending(
+        self, values: Sequence[Any] | None, metrics: Sequence[Any] | None
+    ) -> Generator[Any, None, None]:
         """A scope in which Keras reads these values, and assignments reach no variable."""
         scope = keras.StatelessScope(collect_losses=True)
         for variables, lent in ((self.variables, values), (self.metric_variables, metrics)):

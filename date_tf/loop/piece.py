@@ -5,7 +5,7 @@ code, XLA can compile it anywhere, and Keras applies none of its own per-replica
 """
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
 from typing import Any
 
 import keras
@@ -86,7 +86,7 @@ class Piece:
         return divisors
 
     @contextlib.contextmanager
-    def _batch_norm_following_the_batch(self) -> Iterator[None]:
+    def _batch_norm_following_the_batch(self) -> Generator[None, None, None]:
         """With k times fewer updates, moving statistics must forget k times faster."""
         with contextlib.ExitStack() as stack:
             for layer in self._model._flatten_layers():

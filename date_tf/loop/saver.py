@@ -2,7 +2,7 @@
 
 import contextlib
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator
 from typing import Any
 
 from date_tf.distribute.cluster import Cluster
@@ -17,7 +17,7 @@ class Saver:
         self.path = path
 
     @contextlib.contextmanager
-    def opened(self, identity: dict[str, Any]) -> Iterator[Checkpoint | None]:
+    def opened(self, identity: dict[str, Any]) -> Generator[Checkpoint | None, None, None]:
         """Holds the folder, and gives the checkpoint to resume from if there is one."""
         self._identity = identity
         with contextlib.ExitStack() as stack:

@@ -17,7 +17,7 @@ import tensorflow as tf
 from date_tf import arguments
 from date_tf.loop import autotuner
 
-Batch = dict[str, Any]
+type Batch = dict[str, Any]
 
 
 class Source(Protocol):

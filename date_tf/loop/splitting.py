@@ -12,7 +12,7 @@ import tensorflow as tf
 from date_tf.loop.sources import Batch, rows_in, take_rows, with_rows
 
 # (micro-batch, its first row in the global batch, carry) -> carry
-Visit = Callable[[Batch, Any, Any], Any]
+type Visit = Callable[[Batch, Any, Any], Any]
 
 
 class ReplicaShare(NamedTuple):

@@ -11,7 +11,7 @@ from keras import ops
 from keras.src.utils.module_utils import tensorflow as tf  # Imported on first use.
 
 # (gradient, variable, learning rate)
-UpdateStep = Callable[[Any, Any, Any], None]
+type UpdateStep = Callable[[Any, Any, Any], None]
 
 
 def half_sum_of_squares(tensor: Any) -> Any:

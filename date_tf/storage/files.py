@@ -3,7 +3,7 @@
 import contextlib
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Generator
 from typing import Any
 
 import tensorflow as tf
@@ -78,7 +78,7 @@ def write_json(path: str, value: Any) -> None:
 
 
 @contextlib.contextmanager
-def _as_os_error(action: str, path: str) -> Iterator[None]:
+def _as_os_error(action: str, path: str) -> Generator[None, None, None]:
     try:
         yield
     except tf.errors.OpError as error:

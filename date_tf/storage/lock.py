@@ -5,7 +5,7 @@ import os
 import threading
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Generator
 
 import filelock
 
@@ -17,7 +17,7 @@ LEASE_SECONDS = 60
 
 
 @contextlib.contextmanager
-def holding(folder: str) -> Iterator[None]:
+def holding(folder: str) -> Generator[None, None, None]:
     """Creates `folder` and holds it for the block. A dead holder's claim lapses by itself."""
     files.make_folder(folder)
     with (_local_lock if files.is_local(folder) else _lease)(folder):
@@ -25,7 +25,7 @@ def holding(folder: str) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _local_lock(folder: str) -> Iterator[None]:
+def _local_lock(folder: str) -> Generator[None, None, None]:
     try:
         held = filelock.FileLock(os.path.join(folder, LOCK_NAME)).acquire(blocking=False)
     except filelock.Timeout:
@@ -37,7 +37,7 @@ def _local_lock(folder: str) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _lease(folder: str) -> Iterator[None]:
+def _lease(folder: str) -> Generator[None, None, None]:
     """Object stores have no locks, so the holder keeps renewing a time-stamped file."""
     path, token = files.join(folder, LOCK_NAME), uuid.uuid4().hex
     refusal = FolderInUseError(

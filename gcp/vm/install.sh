@@ -23,11 +23,11 @@ fi
 rm -rf installed src venv
 tar -xmzf "$archive" src
 
-# The image's Python may be older than 3.11, so uv brings its own.
+# 3.12 is the newest Python with both TPU builds. The image's may be older, so uv brings its own.
 if [[ ! -x uv/bin/uv ]]; then
   python3 -m pip install --quiet --upgrade --target uv uv
 fi
-uv/bin/uv venv --python 3.11 venv
+uv/bin/uv venv --python 3.12 venv
 
 # `tensorflow` and `tensorflow-tpu` own the same files. A marker that is never true drops the first
 # from every package's requirements, and the rest are still resolved together.

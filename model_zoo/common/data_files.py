@@ -5,7 +5,7 @@ import gzip
 import io
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Generator
 from typing import IO, Any
 
 import tensorflow as tf
@@ -32,7 +32,7 @@ def find(folder: str, pattern: str) -> str | None:
 
 
 @contextlib.contextmanager
-def opened(path: str) -> Iterator[IO[bytes]]:
+def opened(path: str) -> Generator[IO[bytes], None, None]:
     """A stream of the file's bytes, unzipped if they are gzipped."""
     try:
         with io.BufferedReader(_Raw(path), 2**20) as stream:

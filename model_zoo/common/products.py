@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from date_tf.distribute.hardware import has_accelerator
 
-Multiplier = Callable[[Any], Any]
+type Multiplier = Callable[[Any], Any]
 
 # When 1/rows + 1/width reaches this, oneDNN reads the kernel where it lies, without repacking it.
 _IN_PLACE = 0.0038

@@ -26,7 +26,7 @@ class EncodedPairs:
         self._max_length = max_length
         self._file = tempfile.TemporaryFile()  # noqa: SIM115  It lives as long as this object.
         lengths = array.array("H")
-        while chunk := list(itertools.islice(pairs, _CHUNK)):
+        for chunk in itertools.batched(pairs, _CHUNK):
             sides = [subwords.encode(side) for side in zip(*chunk, strict=True)]
             kept = [p for p in zip(*sides, strict=True) if all(1 < len(s) <= max_length for s in p)]
             lengths.extend(max(map(len, pair)) for pair in kept)
@@ -50,7 +50,8 @@ class EncodedPairs:
         def read() -> Iterator[dict[str, np.ndarray]]:
             size = 2 * self._max_length * 2
             for rows in batches:
-                content = b"".join(os.pread(self._file.fileno(), size, row * size) for row in rows)
+                starts = (rows * size).tolist()
+                content = b"".join(os.pread(self._file.fileno(), size, start) for start in starts)
                 width = -(-int(self._lengths[rows].max()) // bucket_width) * bucket_width
                 both = np.frombuffer(content, np.uint16).reshape(batch_size, 2, -1)[..., :width]
                 yield {"source": both[:, 0].astype(np.int32), "target": both[:, 1].astype(np.int32)}

@@ -10,7 +10,7 @@ from model_zoo.common.products import multiplier
 from model_zoo.gnmt.model import Gnmt, Memory
 
 # Each layer's outputs and cells.
-States = list[tuple[Any, Any]]
+type States = list[tuple[Any, Any]]
 
 
 class Decoder:

@@ -10,7 +10,7 @@ import tensorflow as tf
 from date_tf.storage import files
 from model_zoo.common import catalog, data_files, text_files
 
-Pair = tuple[str, str]
+type Pair = tuple[str, str]
 _WHAT_TO_FETCH = (
     "Put parallel files such as train.en and train.de in a folder, pass --data_dir=FOLDER, and "
     "name them in the config's data.train, data.validation and data.test."

@@ -49,7 +49,7 @@ def test_setup_ships_tracked_files_once_and_drops_plain_tensorflow(home, invoke)
     assert invoke("setup") == invoke("setup") == 0
     assert sorted(os.listdir(home / "date-tf/src")) == ["mine.yaml", "setup.py"]
     venv, install = (home / "uv-calls").read_text().splitlines()
-    assert "--python 3.11" in venv
+    assert "--python 3.12" in venv
     assert "--override overrides.txt" in install and "tensorflow-tpu==2.19.1" in install
     assert (home / "date-tf/overrides.txt").read_text().startswith("tensorflow;")
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from trainers.config.spelling import check_choice, nearest
 
-Config = dict[str, Any]
+type Config = dict[str, Any]
 FORMAT_VERSION = 1
 
 METHODS = (
