@@ -1,4 +1,4 @@
-"""Times the optimizers on JAX's default device, which is meant to be a GPU. It needs `optax`.
+"""Times the optimizers on JAX's default device, which is meant to be a GPU.
 
 python -m benchmarks.on_jax [--only updates steps] [--turns 5]
 """
