@@ -13,6 +13,7 @@ import samples
 
 from date_tf.storage import files, lock
 from trainers.config import loading, schema
+from trainers.runs import code_digest
 from trainers.runs.methods import make_plan
 
 ROOT = Path(__file__).parents[2]
@@ -159,6 +160,21 @@ def test_the_worked_example_gets_every_subcommand(cli, tmp_path):
     assert "broken.py, line 2: AttributeError" in cli(
         "plan", config, f"--set=workload={source}", code=2
     )
+
+
+def test_a_run_of_the_first_release_is_found_by_its_digest(cli, tmp_path, monkeypatch):
+    shutil.copytree(ROOT / "examples" / "own_workload", tmp_path / "configs")
+    flags = ["--config=configs/tumours.yaml", "--epochs=1"]
+    with monkeypatch.context() as patch:
+        patch.setattr(code_digest, "digest", code_digest.first_release_digest)
+        trained = cli("train", *flags)
+    (folder,) = (tmp_path / "runs").iterdir()
+    assert cli("train", *flags) in trained
+    assert "Epoch" not in cli("train", *flags, f"--model_dir={folder}")
+
+    source = tmp_path / "configs" / "tumours.py"
+    source.write_text(source.read_text().replace("relu", "tanh"))
+    assert "workload_code is" in cli("train", *flags, f"--model_dir={folder}", code=2)
 
 
 def _threads_after_training(folder, share):

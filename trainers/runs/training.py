@@ -13,7 +13,7 @@ from date_tf.storage import lock
 from model_zoo import TrainingData, Workload
 from trainers.config import schema
 from trainers.config.schema import Config
-from trainers.runs import models, precision, summaries
+from trainers.runs import code_digest, models, precision, summaries
 from trainers.runs.advising import advise
 from trainers.runs.folder import RunFolder, default_path
 from trainers.runs.methods import Plan, make_plan
@@ -38,9 +38,9 @@ def train(config: Config, model_dir: str | None, advised: bool = False) -> None:
     strategy = strategy_for(config)
     cluster = Cluster(strategy)
     config = with_workload_defaults(config)
-    folder = RunFolder(
-        model_dir or default_path(config | ({"batch_size": None} if advised else {}))
-    )
+    if config["workload_code"]:
+        config |= cluster.from_chief(lambda: _first_release_code(config, model_dir, advised))
+    folder = _folder(config, model_dir, advised)
     if advised and config["method"] != "baseline":
         config |= {"batch_size": _advised_batch_size(config, folder, strategy, cluster)}
     with cluster.watching(), contextlib.ExitStack() as stack:
@@ -61,6 +61,17 @@ def train(config: Config, model_dir: str | None, advised: bool = False) -> None:
         print(f"{summaries.result_line(result)}\nRun folder: {folder.path}")
     if result["diverged"]:
         raise date_tf.NonFiniteLossError(result["diverged"], result["steps"] + 1)
+
+
+def _folder(config: Config, model_dir: str | None, advised: bool) -> RunFolder:
+    return RunFolder(model_dir or default_path(config | ({"batch_size": None} if advised else {})))
+
+
+def _first_release_code(config: Config, model_dir: str | None, advised: bool) -> Config:
+    """The digest under which release 0.1.0 began this run, if it did. The run keeps it."""
+    code = {"workload_code": code_digest.first_release_digest(config["workload"])}
+    folder = _folder(config | code, model_dir, advised)
+    return code if folder.is_run() and code.items() <= folder.config().items() else {}
 
 
 def _advised_batch_size(config: Config, folder: RunFolder, strategy: Any, cluster: Cluster) -> int:

@@ -1,7 +1,5 @@
 """Finds a config's workload: a folder of the model zoo, or a user's Python file."""
 
-import ast
-import hashlib
 import importlib
 import importlib.machinery
 import importlib.util
@@ -9,24 +7,25 @@ import inspect
 import os
 import pkgutil
 import sys
-from pathlib import Path
 
 import model_zoo
 from model_zoo import Workload
 from trainers.config import schema
 from trainers.config.schema import Config
 from trainers.config.spelling import check_choice
+from trainers.runs import code_digest
 
 _USERS_MODULE = "date_tf_user_workload"
 
 
 def with_workload_defaults(config: Config) -> Config:
     """`config` with its `model` and `data` sections checked and filled in, and its code noted."""
-    kind = _workload_class(config["workload"])
+    workload = config["workload"]
+    kind = _workload_class(workload)
     sections = {"model": kind.model_defaults, "data": kind.data_defaults}
     return (
         config
-        | {"workload_code": _code_digest(config["workload"])}
+        | {"workload_code": code_digest.digest(workload) if is_users_file(workload) else None}
         | {
             name: schema.checked(config[name], schema.schema_like(defaults), f"{name}.")
             for name, defaults in sections.items()
@@ -44,14 +43,6 @@ def make_workload(config: Config) -> Workload:
         seed=config["seed"],
         tune=config["tune"],
     )
-
-
-def _code_digest(name: str) -> str | None:
-    """Changes with a user's code, but not with its comments or layout."""
-    if not is_users_file(name):
-        return None
-    code = ast.unparse(ast.parse(Path(name).read_bytes()))
-    return f"sha256:{hashlib.sha256(code.encode()).hexdigest()[:12]}"
 
 
 def is_users_file(name: str) -> bool:
