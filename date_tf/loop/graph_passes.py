@@ -11,7 +11,7 @@ from date_tf.distribute.hardware import has_accelerator
 
 @contextlib.contextmanager
 def in_one_round() -> Generator[None, None, None]:
-    """For functions called inside. A second round and the MLIR passes make a CPU's step no quicker.
+    """For functions called inside, leaves out the rewriting that makes a CPU's step no quicker.
 
     Every call of a function must be inside, since other options would rewrite it anew.
     """
@@ -22,6 +22,8 @@ def in_one_round() -> Generator[None, None, None]:
         rewriting = config.graph_options.rewrite_options
         rewriting.meta_optimizer_iterations = rewriting.ONE
         rewriting.disable_tfg_optimizer = True
+        rewriting.layout_optimizer = rewriting.OFF
+        rewriting.memory_optimization = rewriting.NO_MEM_OPT
     runtime.function_call_options = context.FunctionCallOptions(usual.executor_type, config)
     try:
         yield

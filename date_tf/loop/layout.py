@@ -80,6 +80,7 @@ def choose_layout(
     jit_compile: bool | str,
     earlier_size: int | None = None,
     at_once: int | None = None,
+    planned_steps: int | None = None,
 ) -> Layout:
     """`earlier_size` is a resumed run's micro-batch size, which stands in for the automatic."""
     model = state.model
@@ -94,7 +95,7 @@ def choose_layout(
     if micro_batch_size is not None:
         cut = probe.Cut(arguments.whole_number("micro_batch_size", micro_batch_size))
     elif not stateful and share_rows > probe.SMALLEST_MICRO_BATCH:
-        cut = cluster.from_chief(lambda: prober.choose_cut(share_rows))
+        cut = cluster.from_chief(lambda: prober.choose_cut(share_rows, planned_steps))
     if micro_batch_size is None and earlier_size not in (None, cut.rows):
         cut = probe.Cut(earlier_size)
     micro_batch_size = cut.rows

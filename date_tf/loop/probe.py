@@ -22,6 +22,8 @@ _MOST_BYTES = 4 * 2**30
 SMALLEST_MICRO_BATCH = 32
 # Below this, a second piece costs more to trace and launch than overlapping wins.
 _WORTH_HALVING_VALUES = 4 * 2**20
+# A run that makes less than this in all is over before pieces repay the tracing of their loop.
+_SHORT_RUN_BYTES = 512 * 2**20
 
 
 class Cut(NamedTuple):
@@ -85,12 +87,13 @@ class Probe:
             return False
         return bool((self._measured or trial(self._state, self._batch, 0, 1)).divisors)
 
-    def choose_cut(self, share_rows: int) -> Cut:
-        """How to cut a replica's `share_rows`."""
+    def choose_cut(self, share_rows: int, planned_steps: int | None) -> Cut:
+        """How to cut a replica's `share_rows`, in a run of `planned_steps` if that is known."""
         # Halving shares out work, of which a narrower type makes no less.
         value_bytes = tf.as_dtype(self._state.model.compute_dtype).size
         worth_halving_bytes = _WORTH_HALVING_VALUES * value_bytes
-        if self._whole and share_rows * self._whole.made_bytes / 8 <= worth_halving_bytes:
+        too_small = max(worth_halving_bytes, _SHORT_RUN_BYTES / (planned_steps or math.inf))
+        if self._whole and share_rows * self._whole.made_bytes / 8 <= too_small:
             return Cut(None)
         rows, example_bytes = self.most_rows(), self._example_bytes
         if rows is None or example_bytes is None:

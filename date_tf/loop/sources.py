@@ -139,7 +139,7 @@ class ArraySource:
         rows = rounds.flat_map(_no_autograph(batches_of_round)).skip(skipped)
         options = tf.data.Options()
         options.experimental_optimization.apply_default_optimizations = False  # None would help.
-        batches = rows.map(_no_autograph(gather)).prefetch(2)
+        batches = rows.map(_no_autograph(gather)).prefetch(1)
         return autotuner.switched_off(batches.with_options(options))
 
     def describe(self) -> dict[str, Any]:

@@ -165,6 +165,7 @@ def fit(
             jit_compile,
             position.micro_batch_size,
             micro_batches_at_once,
+            plan.total_steps * plan.accumulation_steps if plan else None,
         )
         position.micro_batch_size = chosen_layout.micro_batch_size
         position.train_seconds += time.monotonic() - started

@@ -111,6 +111,15 @@ def test_a_loss_that_compares_examples_is_never_split_unasked():
     assert date_tf.fit(wide(spread), x, x, batch_size=128, verbose=0).micro_batch_size is None
 
 
+@pytest.mark.parametrize(("planned_epochs", "split"), [(1, False), (100, True)])
+def test_the_plans_length_decides_whether_splitting_pays(planned_epochs, split):
+    x, _ = toys.data(64)
+    model, run = wide("mse"), {"batch_size": 64, "num_examples": 64, "epochs": planned_epochs}
+    model.compile(date_tf.DATE("sgd", base_batch_size=32, **run), "mse")
+    history = date_tf.fit(model, x, x[:, :1], epochs=1, verbose=0)
+    assert (history.micro_batch_size is not None) == split
+
+
 def test_a_model_with_no_input_layer_is_built_and_split():
     def make():
         keras.utils.set_random_seed(0)
