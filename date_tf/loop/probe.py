@@ -18,7 +18,8 @@ from date_tf.loop.sources import Batch, rows_in, take_rows
 # Budgets for all the tensors that one micro-batch's forward pass makes.
 _CACHE_BYTES = 128 * 2**20
 _CPU_MEMORY_BYTES = 2**30
-_MOST_BYTES = 4 * 2**30
+_ACCELERATOR_BYTES = 4 * 2**30
+_HEAVY_MODEL_BYTES = 6 * 2**30
 SMALLEST_MICRO_BATCH = 32
 # Below this, a second piece costs more to trace and launch than overlapping wins.
 _WORTH_HALVING_VALUES = 4 * 2**20
@@ -117,14 +118,14 @@ class Probe:
 
     def _budget(self) -> int:
         if self._accelerated:
-            return _MOST_BYTES
+            return _ACCELERATOR_BYTES
         layers = self._state.model._flatten_layers()
         if self._training and any(isinstance(x, keras.layers.BatchNormalization) for x in layers):
             # Splitting changes the statistics, so only memory justifies it.
             return _CPU_MEMORY_BYTES
         if 4 * self._weight_bytes > _CACHE_BYTES:
             # Each micro-batch reads all the weights from memory, and adds to all the gradients.
-            return min(16 * self._weight_bytes, _MOST_BYTES)
+            return min(16 * self._weight_bytes, _HEAVY_MODEL_BYTES)
         return _CACHE_BYTES
 
     @functools.cached_property
