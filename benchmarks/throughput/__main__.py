@@ -7,12 +7,13 @@ A ratio is the median over the turns, with the least and the greatest in bracket
 
 import argparse
 
-from benchmarks.throughput import decoding, images, memory, own_models, training, updates
+from benchmarks.throughput import ceiling, decoding, images, memory, own_models, training, updates
 
 
 def main() -> None:
     sections = {
         "training": lambda: training.rows(flags.turns, flags.configs, flags.xla),
+        "ceiling": lambda: ceiling.rows(flags.turns, flags.configs),
         "own_models": lambda: own_models.rows(flags.turns),
         "updates": lambda: updates.rows(flags.turns),
         "images": lambda: images.rows(flags.turns),

@@ -1,8 +1,7 @@
 """Training examples a second: the zoo under `date_tf.fit`, and stock layers under `model.fit`.
 
 "Default" is Keras as installed. "Tuned" has oneDNN on and `steps_per_execution`, and "XLA" adds
-`jit_compile`. Both run in float32, and in our precision if that is another. The "ceiling" does only
-the model's matrix products, as large squares in our precision.
+`jit_compile`. Both run in float32, and in our precision if that is another.
 """
 
 import functools
@@ -23,11 +22,8 @@ CASES = {
     "gnmt": {8: 1, 32: 1},
     "resnet50": {8: 1, 32: 1},
 }
-# These also race the ceiling alone at a larger batch, where the peers would take many minutes.
-_WITH_CEILING = {"ptb_large": 320, "gnmt": 128}
 _ONE_PEER_AT_A_TIME = ("gnmt",)  # Together they would need more than 24 GB.
 _EPOCHS = 1000  # More than any race has turns.
-_SQUARE = 3072
 
 
 def rows(turns: int, configs: Sequence[str], xla: bool) -> Iterator[str]:
@@ -37,16 +33,13 @@ def rows(turns: int, configs: Sequence[str], xla: bool) -> Iterator[str]:
         kinds |= {f"{kind}, {dtype}": (kind, dtype) for kind in ["tuned", *xla * ["XLA"]]}
     against: dict[str, list[float]] = {"default": [], "best": []}
     for name in configs:
-        ceiling = {"ceiling": functools.partial(_ceiling, name)} if name in _WITH_CEILING else {}
         for batch_size, steps in CASES[name].items():
             case = name, batch_size, steps
             peers = {key: functools.partial(_stock, *kind, *case) for key, kind in kinds.items()}
-            found = _heats(case, peers | ceiling, turns)
+            found = _heats(case, peers, turns)
             against["default"].append(found["default"].ratio)
-            against["best"].append(min(found[key].ratio for key in kinds))
+            against["best"].append(min(row.ratio for row in found.values()))
             yield from map(str, found.values())
-        if ceiling:
-            yield from map(str, _heats((name, _WITH_CEILING[name], 1), ceiling, turns).values())
     for kind, ratios in against.items():
         yield f"\nGeometric mean against the {kind} peer: {statistics.geometric_mean(ratios):.2f}"
 
@@ -103,24 +96,3 @@ def _stock(kind: str, dtype: str, name: str, batch_size: int, steps: int, clock:
     arguments = network.fit_arguments(job.data)
     arguments["callbacks"].append(clock.each_epoch(steps * batch_size))
     model.fit(**arguments, epochs=_EPOCHS, verbose=0)
-
-
-def _ceiling(name: str, clock: Clock) -> None:
-    start_tensorflow()
-    import keras
-    import tensorflow as tf
-
-    from benchmarks.throughput import jobs
-
-    job = jobs.make(name, 1)
-    with keras.StatelessScope(initialize_variables=False):
-        model = job.workload.build_model()
-    # Each kernel meets each token in one product forwards and two backwards.
-    kernels = [w for w in model.trainable_weights if w.ndim == 2 and "embedding" not in w.path]
-    tokens = job.workload.data_settings.get("unroll", jobs.SENTENCE_LENGTH)
-    an_example = 3 * tokens * sum(kernel.shape.num_elements() for kernel in kernels)
-    square = tf.random.normal((_SQUARE, _SQUARE), dtype=jobs.dtype())
-    while True:
-        clock.begin()
-        tf.matmul(square, square).numpy()
-        clock.end(_SQUARE**3 / an_example)
