@@ -1,5 +1,6 @@
 """Times contenders in turns. Each has its own process, and so its own settings and peak memory."""
 
+import collections
 import concurrent.futures
 import dataclasses
 import multiprocessing
@@ -130,12 +131,19 @@ def race(
 
 
 def race_cold(contenders: Mapping[str, Callable[[Clock], None]], turns: int) -> dict[str, Result]:
-    """`race` with new processes for each turn, so that every turn pays the costs of first use."""
-    heats = [race(contenders, turns=1, warm_up=False) for _ in range(turns)]
-    return {
-        name: Result([heat[name].rate for heat in heats], max(h[name].megabytes for h in heats))
-        for name in contenders
-    }
+    """`race` with a new process for each turn, so that every turn pays the costs of first use.
+
+    Each runs alone, in a rotating order: a virtual machine is slower to provide memory that no
+    process has lately used, which would count against whoever came last.
+    """
+    results, order = {name: Result() for name in contenders}, collections.deque(contenders)
+    for _ in range(turns):
+        for name in order:
+            alone = race({name: contenders[name]}, turns=1, warm_up=False)[name]
+            results[name].rates.append(alone.rate)
+            results[name].megabytes = max(results[name].megabytes, alone.megabytes)
+        order.rotate()
+    return results
 
 
 def _enter(contender: Callable[[Clock], None], clock: Clock) -> None:

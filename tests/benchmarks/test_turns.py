@@ -44,6 +44,12 @@ def test_each_cold_turn_has_a_new_process(tmp_path):
     assert len(results["ours"].rates) == 2
 
 
+def test_cold_contenders_take_turns_to_go_first(tmp_path):
+    log = tmp_path / "log"
+    turns.race_cold({n: functools.partial(writes_its_turns, n, log) for n in "ab"}, turns=2)
+    assert log.read_text() == "a(a)b(b)" + "b(b)a(a)"
+
+
 def test_a_contender_that_dies_is_named():
     with pytest.raises(RuntimeError, match="'peer' failed"):
         turns.race({"peer": gives_up}, turns=1)
