@@ -65,9 +65,8 @@ def beam_search(
 def _extend(decoder: Decoder, beams: _Beams, states: Any, longest: Any) -> tuple[_Beams, Any]:
     """Each row's best beams that are one token longer. Only the open beams are decoded."""
     width, places = beams.scores.shape[1], tf.where(~beams.ended)
-    sentences = places[:, 0]
     last_tokens, parents = (tf.gather_nd(t, places) for t in (beams.tokens[..., -1], beams.parents))
-    logits, states, attention = decoder.step(sentences, last_tokens, parents, states)
+    logits, states, attention = decoder.step(places, last_tokens, parents, states)
 
     # No more of one beam's words can be chosen, so nothing below spans the vocabulary.
     offers = min(width + len(_MARKS), logits.shape[1])
@@ -78,7 +77,7 @@ def _extend(decoder: Decoder, beams: _Beams, states: Any, longest: Any) -> tuple
     gains = highest - normaliser
     gains += _IMPOSSIBLE * tf.cast(tf.reduce_any(tokens[..., None] == _MARKS, -1), tf.float32)
     one_offer = tf.one_hot(0, offers, 0.0, _IMPOSSIBLE)
-    must_end = tf.shape(beams.tokens)[2] >= tf.gather(longest, sentences)[:, None]
+    must_end = tf.shape(beams.tokens)[2] >= tf.gather(longest, places[:, :1])
     gains = tf.where(must_end, logits[:, END, None] - normaliser + one_offer, gains)
     tokens = tf.where(must_end, END, tokens)
 

@@ -41,13 +41,12 @@ class Attention(keras.layers.Layer):
         kernel, bias = (tf.cast(w, values.dtype) for w in (self.key_kernel, self.bias))
         return Memory(values, project(values, kernel) + bias, mask)
 
-    def call(self, queries: Any, values: Any, keys: Any, known: Any) -> tuple[Any, Any]:
-        """The contexts and the weights for `queries` of shape (batch, queries, units)."""
+    def call(self, queries: Any, keys: Any, known: Any) -> Any:
+        """The weights, in float32, for `queries` of shape (batch, queries, units)."""
         hidden = tf.tanh(project(queries, self.query_kernel)[:, :, None] + keys[:, None])
         vector = self.gain * tf.math.l2_normalize(tf.convert_to_tensor(self.direction))
         scores = tf.cast(project(hidden, vector[:, None])[..., 0], tf.float32)
-        weights = tf.nn.softmax(tf.where(known[:, None], scores, -1e9))
-        return tf.matmul(tf.cast(weights, values.dtype), values), weights
+        return tf.nn.softmax(tf.where(known[:, None], scores, -1e9))
 
 
 class Gnmt(keras.Model):
@@ -85,8 +84,9 @@ class Gnmt(keras.Model):
 
         memory = self.encode(inputs["source"], training)
         features = run(0, self.embedding(tf.transpose(previous)))
-        context = _swap(self.attention(_swap(features), *memory)[0])
-        return self.upper_layers(run, features, context)
+        weights = self.attention(_swap(features), memory.keys, memory.mask)
+        context = _swap(tf.matmul(tf.cast(weights, features.dtype), memory.values))
+        return self.upper_layers(lambda i, below: run(i, tf.concat([below, context], -1)), features)
 
     def compute_loss(
         self,
@@ -117,10 +117,10 @@ class Gnmt(keras.Model):
             features = outputs + features if index >= _FIRST_RESIDUAL_LAYER else outputs
         return self.attention.remember(_swap(features), mask)
 
-    def upper_layers(self, run: Any, features: Any, context: Any) -> Any:
-        """The decoder above its first layer. `run(index, inputs)` gives one layer's outputs."""
+    def upper_layers(self, run: Any, features: Any) -> Any:
+        """The decoder above its first layer. `run(index, features)` gives one layer's outputs."""
         for index in range(1, len(self.decoder)):
-            outputs = run(index, tf.concat([features, context], -1))
+            outputs = run(index, features)
             features = outputs + features if index >= _FIRST_RESIDUAL_LAYER else outputs
         return features
 
