@@ -1,5 +1,6 @@
 """The cross-entropy over a large vocabulary, with few passes over the logits."""
 
+from collections.abc import Callable
 from typing import Any
 
 import keras
@@ -43,8 +44,11 @@ class WordSoftmax(keras.layers.Layer):
         weights = map(tf.convert_to_tensor, (self.kernel, self.bias))
         return tf.reshape(losses_of(flat(features), *weights), tf.shape(labels))
 
-    def logits(self, features: Any) -> Any:
-        return _logits(tf.matmul(features, self.kernel, transpose_b=True), self.bias)
+    def predictor(self) -> Callable[[Any], Any]:
+        """A function from features to logits, prepared once for a loop."""
+        # Without oneDNN, a few rows take over ten times longer with `transpose_b`.
+        kernel = tf.transpose(self.kernel)
+        return lambda features: _logits(tf.matmul(features, kernel), self.bias)
 
 
 def _single(tensor: Any) -> Any:

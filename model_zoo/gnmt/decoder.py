@@ -29,6 +29,7 @@ class Decoder:
         self._projected_values = [
             project(memory.values, lstm.kernel[model.units :]) for lstm in model.decoder[1:]
         ]
+        self._logits = model.softmax.predictor()
 
     def first_states(self) -> States:
         """One row, which is the parent of every first beam."""
@@ -62,7 +63,7 @@ class Decoder:
             from_below = self._multipliers[index][0](below)
             return advance(index, from_below + tf.gather_nd(from_context, places))
 
-        return model.softmax.logits(model.upper_layers(upper, features)), after, weights
+        return self._logits(model.upper_layers(upper, features)), after, weights
 
 
 def _once_each(keys: Any, compute: Callable[[Any], Any]) -> Any:
