@@ -7,7 +7,7 @@ import keras
 import tensorflow as tf
 
 from model_zoo.common.lstm import uniform
-from model_zoo.common.products import flat, project
+from model_zoo.common.products import flat, loop_multiplier, project
 
 
 class WordSoftmax(keras.layers.Layer):
@@ -44,11 +44,11 @@ class WordSoftmax(keras.layers.Layer):
         weights = map(tf.convert_to_tensor, (self.kernel, self.bias))
         return tf.reshape(losses_of(flat(features), *weights), tf.shape(labels))
 
-    def predictor(self) -> Callable[[Any], Any]:
-        """A function from features to logits, prepared once for a loop."""
+    def predictor(self, rows: Any) -> Callable[[Any], Any]:
+        """A function from features to logits, prepared once for a loop over about `rows` rows."""
         # Without oneDNN, a few rows take over ten times longer with `transpose_b`.
-        kernel = tf.transpose(self.kernel)
-        return lambda features: _logits(tf.matmul(features, kernel), self.bias)
+        times_kernel = loop_multiplier(tf.convert_to_tensor(self.kernel), rows, transposed=True)
+        return lambda features: _logits(times_kernel(features), self.bias)
 
 
 def _single(tensor: Any) -> Any:

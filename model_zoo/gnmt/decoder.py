@@ -29,7 +29,7 @@ class Decoder:
         self._projected_values = [
             project(memory.values, lstm.kernel[model.units :]) for lstm in model.decoder[1:]
         ]
-        self._logits = model.softmax.predictor()
+        self._logits = model.softmax.predictor(rows)
 
     def first_states(self) -> States:
         """One row, which is the parent of every first beam."""
