@@ -4,13 +4,20 @@ The inputs are projected for all steps at once, and so is the recurrent kernel's
 automatic differentiation would add up one step at a time.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import keras
 import tensorflow as tf
 
 from model_zoo.common import lstm_cell
-from model_zoo.common.products import flat, loop_multiplier, project
+from model_zoo.common.products import (
+    Multiplier,
+    flat,
+    loop_multiplier,
+    project,
+    training_multiplier,
+)
 from model_zoo.common.time_loop import over_time, with_own_gradients
 
 
@@ -33,9 +40,9 @@ class Lstm(keras.layers.Layer):
             state = tf.zeros([tf.shape(inputs)[1], 2, self.units], inputs.dtype)
         projected = tf.nn.bias_add(project(inputs, self.kernel), self.bias)
         kernel = tf.convert_to_tensor(self.recurrent_kernel)
-        outputs, cell = with_own_gradients(
-            _recur, training, projected, kernel, state[:, 0], tf.cast(state[:, 1], tf.float32)
-        )
+        prepare = training_multiplier if training else loop_multiplier
+        given = projected, kernel, state[:, 0], tf.cast(state[:, 1], tf.float32)
+        outputs, cell = with_own_gradients(lambda *each: _recur(prepare, *each), training, *given)
         return outputs, tf.stack([outputs[-1], tf.cast(cell, outputs.dtype)], 1)
 
 
@@ -43,9 +50,15 @@ def uniform(scale: float) -> Any:
     return keras.initializers.RandomUniform(-scale, scale)
 
 
-def _recur(projected: Any, kernel: Any, first_output: Any, first_cell: Any) -> Any:
+def _recur(
+    prepare: Callable[..., Multiplier],
+    projected: Any,
+    kernel: Any,
+    first_output: Any,
+    first_cell: Any,
+) -> Any:
     length, rows = tf.shape(projected)[0], tf.shape(projected)[1]
-    times_kernel = loop_multiplier(kernel, rows)
+    times_kernel = prepare(kernel, rows)
 
     def forward(time: Any, output: Any, cell: Any) -> Any:
         gates = projected[time] + times_kernel(output)
@@ -59,7 +72,7 @@ def _recur(projected: Any, kernel: Any, first_output: Any, first_cell: Any) -> A
 
     def gradients(of_outputs: Any, of_last_cell: Any) -> Any:
         of_outputs = tf.convert_to_tensor(of_outputs)
-        times_transposed = loop_multiplier(kernel, rows, transposed=True)
+        times_transposed = prepare(kernel, rows, transposed=True)
 
         def backward(time: Any, of_output: Any, of_cell: Any) -> Any:
             of_gates, of_cell = lstm_cell.retreat(

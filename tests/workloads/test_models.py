@@ -8,6 +8,7 @@ import pytest
 import tensorflow as tf
 import toys
 
+from model_zoo.common import products
 from model_zoo.common.dropout import Dropout
 from model_zoo.common.lstm import Lstm
 from model_zoo.common.products import project
@@ -56,6 +57,34 @@ def test_a_product_is_the_same_however_its_kernel_is_spaced(jit_compile):
     for rows in (1, 20, 200):
         x = noise(rows, 2, 3)
         toys.assert_close(found(x), with_gradients(lambda x: [layer(x)], [x], layer), 1e-3)
+
+
+@pytest.fixture
+def panels_for_any_kernel(monkeypatch):
+    monkeypatch.setattr(products, "IsMklEnabled", lambda: True)
+    monkeypatch.setattr(products, "_LARGE_KERNEL", 0)
+
+
+@pytest.mark.parametrize("jit_compile", [False, True])
+def test_an_lstm_trains_the_same_with_its_kernel_in_panels(panels_for_any_kernel, jit_compile):
+    layer = Lstm(3, 128, 0.1)
+
+    def results(x, training):
+        return with_gradients(lambda x: layer(x, training=training), [x], layer)
+
+    signature = [tf.TensorSpec([4, None, 3])]
+    found = tf.function(lambda x: results(x, True), signature, jit_compile=jit_compile)
+    for rows in (1, 2, 12, 13):
+        x = noise(4, rows, 3)
+        toys.assert_close(found(x), results(x, False), 1e-4)
+
+
+@pytest.mark.parametrize("training", [False, True])
+def test_panels_stay_out_of_what_is_exported(panels_for_any_kernel, training):
+    layer = Lstm(3, 16, 0.1)
+    run = tf.function(lambda x: layer(x, training=training))
+    graph = run.get_concrete_function(tf.TensorSpec([4, None, 3])).graph
+    assert ("BatchMatMul" in str(graph.as_graph_def())) == training
 
 
 @pytest.mark.parametrize("training", [False, True])
