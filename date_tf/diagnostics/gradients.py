@@ -23,7 +23,8 @@ class Gradients:
     """Runs in training mode, on one device, and draws the same dropout for the same rows."""
 
     def __init__(self, state: ModelState, source: Source) -> None:
-        self.state, self._piece = state, Piece(state, training=True, batch_ratio=1.0)
+        self.state = state
+        self._piece = Piece(state, training=True, batch_ratio=1.0, lent_only=True)
         prober = probe.Probe(
             state, source.first_batch, training=True, accelerated=has_accelerator()
         )

@@ -61,7 +61,7 @@ def noise_and_signal(
     if rows < 4:
         raise ValueError(f"The noise scale needs at least 4 examples. Received: {rows}")
     # Dealt out at random, because the data may be sorted.
-    if not gradients.state.carries_rows:
+    if not gradients.state.carried:
         order = np.random.default_rng(0).permutation(rows)
         batch = tf.nest.map_structure(lambda tensor: tf.gather(tensor, order), batch)
     size = max(rows // _MOST_GROUPS, min(rows // 4, 8))  # Batch norm needs several.

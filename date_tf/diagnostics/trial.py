@@ -92,7 +92,7 @@ def _joined(batches: Sequence[sources.Batch], state: ModelState) -> sources.Batc
     """One batch from several of the same shape. Carried state has the rows of only one."""
     shapes = [tf.nest.map_structure(lambda t: t.shape, b) for b in batches[:_TIMED_BATCHES]]
     alike = [batch for batch, shape in zip(batches, shapes, strict=False) if shape == shapes[0]]
-    alike = alike[:1] if state.carries_rows else alike
+    alike = alike[:1] if state.carried else alike
     return tf.nest.map_structure(lambda *parts: tf.concat(parts, 0), *alike)
 
 

@@ -15,6 +15,8 @@ from tensorflow.python.distribute import distribute_lib
 from date_tf.distribute.hardware import is_tpu
 from date_tf.patching import patched
 
+_BYTE_SHIFTS = list(range(0, 64, 8))
+
 
 def dense(gradient: Any) -> Any:
     """Sums the repeated rows of a sparse gradient into a dense one."""
@@ -28,11 +30,11 @@ def all_finite(tensors: Sequence[Any]) -> Any:
 
 
 def sum_over_replicas(structure: Any) -> Any:
-    """Inside a replica: all-reduces a nest of tensors as one vector for each dtype."""
+    """Inside a replica: all-reduces a nest of tensors as one vector for each floating dtype."""
     context = tf.distribute.get_replica_context()
     if context.num_replicas_in_sync == 1:
         return structure
-    tensors = tf.nest.flatten(structure)
+    tensors = [t if t.dtype.is_floating else _as_bytes(t) for t in tf.nest.flatten(structure)]
     for dtype in dict.fromkeys(tensor.dtype for tensor in tensors):
         chosen = {index: t for index, t in enumerate(tensors) if t.dtype == dtype}
         total = context.all_reduce(
@@ -41,7 +43,22 @@ def sum_over_replicas(structure: Any) -> Any:
         parts = tf.split(total, [t.shape.num_elements() for t in chosen.values()])
         for (index, tensor), part in zip(chosen.items(), parts, strict=True):
             tensors[index] = tf.reshape(part, tensor.shape)
-    return tf.nest.pack_sequence_as(structure, tensors)
+    return tf.nest.map_structure(
+        lambda total, term: total if term.dtype.is_floating else _from_bytes(total, term.dtype),
+        tf.nest.pack_sequence_as(structure, tensors),
+        structure,
+    )
+
+
+def _as_bytes(integers: Any) -> Any:
+    """In float32, which every device can reduce, and in which sums of bytes are exact."""
+    shifted = tf.bitwise.right_shift(tf.cast(integers, tf.int64)[..., None], _BYTE_SHIFTS)
+    return tf.cast(tf.bitwise.bitwise_and(shifted, 255), tf.float32)
+
+
+def _from_bytes(sums: Any, dtype: Any) -> Any:
+    parts = tf.bitwise.left_shift(tf.cast(sums, tf.int64), _BYTE_SHIFTS)
+    return tf.cast(tf.reduce_sum(parts, -1), dtype)
 
 
 def wrapped_optimizers(optimizer: Any) -> Iterator[Any]:

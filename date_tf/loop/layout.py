@@ -11,7 +11,7 @@ from keras.src.trainers.trainer import model_supports_jit
 from date_tf import arguments
 from date_tf.distribute import hardware, replicas
 from date_tf.distribute.cluster import Cluster
-from date_tf.loop import probe
+from date_tf.loop import coupling, probe
 from date_tf.loop.model_state import ModelState
 from date_tf.loop.sources import Source
 from date_tf.optimizers.whole_batch import track_stray_variables
@@ -89,21 +89,21 @@ def choose_layout(
     on_tpu = hardware.is_tpu(strategy)
     accelerated = on_tpu or hardware.has_accelerator()
     share_rows = math.ceil(source.batch_size / count)
-    stateful = probe.stateful_layer(model)
+    obstacle = coupling.obstacle(model, training)
 
     prober, cut = probe.Probe(state, source.first_batch, training, accelerated), probe.Cut(None)
     if micro_batch_size is not None:
         cut = probe.Cut(arguments.whole_number("micro_batch_size", micro_batch_size))
-    elif not stateful and share_rows > probe.SMALLEST_MICRO_BATCH:
+    elif not obstacle and share_rows > probe.SMALLEST_MICRO_BATCH:
         cut = cluster.from_chief(lambda: prober.choose_cut(share_rows, planned_steps))
     if micro_batch_size is None and earlier_size not in (None, cut.rows):
         cut = probe.Cut(earlier_size)
     micro_batch_size = cut.rows
     is_split = count > 1 or share_rows > (micro_batch_size or share_rows)
-    if is_split and stateful:
+    if is_split and obstacle:
+        cause, remedy = obstacle
         raise ValueError(
-            f"Layer {stateful} is stateful, so its batches cannot be split over replicas or "
-            "micro-batches. Keep its state in a `date_tf.CarriedState` instead."
+            f"{cause}, so its batches cannot be split over replicas or micro-batches. {remedy}"
         )
     for layer in model._flatten_layers():
         if training and count > 1 and getattr(layer, "synchronized", False):

@@ -9,7 +9,7 @@ import contextlib
 import dataclasses
 import functools
 from collections.abc import Callable, Generator
-from typing import Any
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 from keras.src.backend.common.masking import get_keras_mask
@@ -31,6 +31,27 @@ class Share:
     rows: Any
     batch_rows: Any
     divisors: dict[int, Any]
+
+
+class Call(NamedTuple):
+    """A compiled loss, and what the model gave it."""
+
+    loss: Any
+    y_true: Any
+    y_pred: Any
+
+    def values(self) -> Any:
+        """Before any weighting or reduction."""
+        cast = functools.partial(tf.cast, dtype=self.loss.dtype)
+        return self.loss.call(*tf.nest.map_structure(cast, (self.y_true, self.y_pred)))
+
+
+@dataclasses.dataclass
+class Measures:
+    """The compiled losses' calls, and the divisors that the data decides, by the loss's index."""
+
+    calls: list[Call] = dataclasses.field(default_factory=list)
+    divisors: dict[int, Any] = dataclasses.field(default_factory=dict)
 
 
 @contextlib.contextmanager
@@ -57,18 +78,19 @@ def corrected(model: Any, share: Share) -> Generator[None, None, None]:
 
 
 @contextlib.contextmanager
-def measuring_divisors(model: Any) -> Generator[dict[int, Any], None, None]:
-    """Gives a dict that `compute_loss` fills with the divisors that the data decides."""
-    divisors = {}
+def measuring(model: Any) -> Generator[Measures, None, None]:
+    """Gives measures that `compute_loss` fills in."""
+    measures = Measures()
 
     def call(index: int, loss: Any, y_true: Any, y_pred: Any, weights: Any) -> Any:
+        measures.calls.append(Call(loss, y_true, y_pred))
         divisor = _divisor(loss, y_true, y_pred, weights)
         if divisor is not None:
-            divisors[index] = divisor
+            measures.divisors[index] = divisor
         return loss(y_true, y_pred, weights)
 
     with _intercepting(model, call):
-        yield divisors
+        yield measures
 
 
 def _update_weighted(update: Callable[..., None], rows: Any, value: Any, **_: Any) -> None:
@@ -90,8 +112,7 @@ def _divisor(loss: Any, y_true: Any, y_pred: Any, weights: Any) -> Any:
     """What `loss` divides its sum by, or None if that just follows the number of examples."""
     if loss.reduction in ("sum", "none", None):
         return None
-    cast = functools.partial(tf.nest.map_structure, lambda tensor: tf.cast(tensor, loss.dtype))
-    values = loss.call(cast(y_true), cast(y_pred))  # `ignore_class` puts its mask on these.
+    values = Call(loss, y_true, y_pred).values()  # `ignore_class` puts its mask on these.
     factors = [get_keras_mask(y_pred), get_keras_mask(values)]
     if loss.reduction == "mean_with_sample_weight":
         factors.append(weights)

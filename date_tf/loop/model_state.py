@@ -1,7 +1,6 @@
 """A model's variables as plain tensors, so that its forward pass is a pure function."""
 
-import contextlib
-from collections.abc import Generator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import keras
@@ -9,6 +8,7 @@ import tensorflow as tf
 from keras.src.random.seed_generator import global_seed_generator
 
 from date_tf.loop.carried_state import CarriedState
+from date_tf.loop.lending import Lending
 
 # Far enough apart that layers seeded 1, 2, 3... never share a stream.
 _SEED_STRIDE = 1_000_003
@@ -30,8 +30,8 @@ class ModelState:
         trainable = {id(variable) for variable in model.trainable_weights}
         self.trainable = [i for i, v in enumerate(self.variables) if id(v) in trainable]
         carried = {id(layer.rows) for layer in layers if isinstance(layer, CarriedState)}
-        self._carried = {i for i, v in enumerate(self.variables) if id(v) in carried}
-        self.carries_rows = bool(carried)
+        self.carried = {i for i, v in enumerate(self.variables) if id(v) in carried}
+        self.seeds = {i for i, v in enumerate(self.variables) if v.name == "seed_generator_state"}
 
     def read(self) -> list[Any]:
         return [tf.convert_to_tensor(variable.value) for variable in self.variables]
@@ -40,56 +40,56 @@ class ModelState:
         """The values for rows `start` onwards: their carried state, and seeds of their own."""
         values = list(values)
         for index, variable in enumerate(self.variables):
-            if index in self._carried:
+            if index in self.carried:
                 values[index] = values[index][start : start + rows]
-            elif variable.name == "seed_generator_state":
+            elif index in self.seeds:
                 values[index] += tf.cast(start, variable.dtype) * [_SEED_STRIDE, 0]
         return values
 
-    @contextlib.contextmanager
-    def lending(
-        self, values: Sequence[Any] | None, metrics: Sequence[Any] | None
-    ) -> Generator[Any, None, None]:
+    def lending(self, values: Sequence[Any] | None, metrics: Sequence[Any]) -> Lending:
         """A scope in which Keras reads these values, and assignments reach no variable."""
-        scope = keras.StatelessScope(collect_losses=True)
-        for variables, lent in ((self.variables, values), (self.metric_variables, metrics)):
-            if lent is not None:
-                for update in zip(variables, lent, strict=True):
-                    scope.add_update(update)
-        with scope:
-            yield scope
+        return Lending(
+            {} if values is None else dict(zip(map(id, self.variables), values, strict=True)),
+            dict(zip(map(id, self.metric_variables), metrics, strict=True)),
+        )
 
-    def changes(
-        self, scope: Any, before: Sequence[Any], start: Any, fraction: Any
-    ) -> dict[int, Any]:
-        """What a piece did to the non-trainable variables, in a form that sums over pieces."""
+    def real_weights(self) -> dict[int, Any]:
+        """The trainable `tf.Variable`s, as they are read away from the strategy."""
+        values = {index: self.variables[index]._value for index in self.trainable}
+        return {index: getattr(value, "_primary", value) for index, value in values.items()}
+
+    def assigned(self, scope: Any, before: Sequence[Any]) -> dict[int, Any]:
+        """The new values of the variables that a forward pass assigned to."""
         if scope.state_mapping.keys() - map(id, [*self.variables, *self.metric_variables]):
             raise ValueError(
                 "The model assigns to a variable that is not among `model.variables`, so the "
                 "change could not be kept. Make it with `add_weight`, or store it on a layer."
             )
+        after = map(scope.get_current_value, self.variables)
+        return {index: new for index, new in enumerate(after) if new is not before[index]}
+
+    def changes(self, scope: Any, before: Sequence[Any], start: Any, rows: Any) -> dict[int, Any]:
+        """What a piece assigned, in a form that sums over pieces."""
         changes = {}
-        for index, variable in enumerate(self.variables):
-            old, new = before[index], scope.get_current_value(variable)
-            if new is old or index in self.trainable:
-                continue
-            if index in self._carried:
+        for index, new in self.assigned(scope, before).items():
+            variable = self.variables[index]
+            if index in self.carried:
                 after = variable.shape[0] - start - tf.shape(new)[0]
                 change = tf.pad(new, [[start, after]] + [[0, 0]] * (len(variable.shape) - 1))
-            elif old.dtype.is_floating:  # Such as moving statistics: the pieces' mean.
-                change = (new - old) * tf.cast(fraction, old.dtype)
+            elif new.dtype.is_floating:  # Such as moving statistics: the pieces' mean.
+                wide = tf.float64 if new.dtype == tf.float64 else tf.float32
+                change = tf.cast(new, wide) * tf.cast(rows, wide)
             else:  # Such as seeds: they advance as the first piece's did.
-                change = tf.cast(new - old, tf.float32) * tf.cast(start == 0, tf.float32)
+                change = tf.cast(new, tf.int64) * tf.cast(start == 0, tf.int64)
             changes[index] = tf.ensure_shape(change, variable.shape)
         return changes
 
-    def commit(self, values: dict[int, Any], changes: dict[int, Any]) -> None:
+    def commit(self, changes: dict[int, Any], batch_rows: Any) -> None:
         """Assigns the sum of all pieces' `changes`."""
-        for index, change in changes.items():
-            change = tf.cast(change, values[index].dtype)
-            self.variables[index].assign(
-                change if index in self._carried else values[index] + change
-            )
+        for index, total in changes.items():
+            if total.dtype.is_floating and index not in self.carried:
+                total /= tf.cast(batch_rows, total.dtype)
+            self.variables[index].assign(tf.cast(total, self.variables[index].dtype))
 
     def metrics_in(self, scope: Any) -> list[Any]:
         return [

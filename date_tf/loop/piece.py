@@ -18,9 +18,13 @@ from date_tf.loop.sources import Batch, rows_in
 from date_tf.patching import patched
 
 
+def predict(model: Any, batch: Batch, training: bool) -> Any:
+    return model(batch["x"], **({"training": training} if model._call_has_training_arg else {}))
+
+
 def predict_and_score(model: Any, batch: Batch, training: bool) -> tuple[Any, Any]:
     """The model's outputs and loss, as its own `train_step` would get them."""
-    outputs = model(batch["x"], **({"training": training} if model._call_has_training_arg else {}))
+    outputs = predict(model, batch, training)
     loss = model._compute_loss(
         batch["x"], batch.get("y"), outputs, batch.get("sample_weight"), training=training
     )
@@ -32,11 +36,14 @@ class Piece:
     state: The model's state.
     training: Whether to run in training mode and return gradients.
     batch_ratio: How many of the baseline's batches one batch stands for.
+    lent_only: Whether to refuse a model that reads a trainable weight's real variable.
     """
 
-    def __init__(self, state: ModelState, training: bool, batch_ratio: float) -> None:
+    def __init__(
+        self, state: ModelState, training: bool, batch_ratio: float, lent_only: bool
+    ) -> None:
         self._state, self._model = state, state.model
-        self._training, self._batch_ratio = training, batch_ratio
+        self._training, self._batch_ratio, self._lent_only = training, batch_ratio, lent_only
 
     def run(
         self,
@@ -53,25 +60,24 @@ class Piece:
         share = losses.Share(tf.cast(rows, tf.float32), tf.cast(batch_rows, tf.float32), divisors)
         fraction = share.rows / share.batch_rows
         values = state.for_piece(values, start, rows)
-        weights = {index: values[index] for index in state.trainable} if self._training else {}
+        # A `tf.function`, custom gradient or SavedModel in the model reads the real variables.
+        real = state.real_weights() if self._training else {}
+        weights = {index: values[index] for index in real}, real
 
-        with state.lending(values, metrics) as scope:
+        with state.lending(values, metrics) as scope, self._batch_norm_following_the_batch():
             with tf.GradientTape(watch_accessed_variables=False) as tape:
                 tape.watch(weights)
-                with losses.corrected(model, share), self._batch_norm_following_the_batch():
+                with losses.corrected(model, share):
                     outputs, loss = predict_and_score(model, batch, self._training)
             model._loss_tracker.update_state(loss, sample_weight=share.rows)
             model.compute_metrics(batch["x"], batch.get("y"), outputs, batch.get("sample_weight"))
+            # In the scope, since `keras.remat` runs layers again.
+            gradients = tape.gradient(loss, weights, tf.cast(fraction * loss_scale, loss.dtype))
 
-        gradients = tape.gradient(loss, weights, tf.cast(fraction * loss_scale, loss.dtype))
         sums = {
             "loss": tf.cast(loss, tf.float32) * fraction,
-            "gradients": {
-                index: tf.ensure_shape(dense(gradient), weights[index].shape)
-                for index, gradient in gradients.items()
-                if gradient is not None
-            },
-            "changes": state.changes(scope, values, start, fraction),
+            "gradients": self._joined(*gradients),
+            "changes": state.changes(scope, values, start, rows),
         }
         return sums, state.metrics_in(scope)
 
@@ -80,10 +86,25 @@ class Piece:
         values = self._state.for_piece(values, start, rows_in(batch))
         with (
             self._state.lending(values, self._state.fresh_metrics()),
-            losses.measuring_divisors(self._model) as divisors,
+            losses.measuring(self._model) as measures,
         ):
             predict_and_score(self._model, batch, training=False)
-        return divisors
+        return measures.divisors
+
+    def _joined(self, of_lent: dict[int, Any], of_real: dict[int, Any]) -> dict[int, Any]:
+        joined = {}
+        for index in of_lent:
+            weight = self._state.variables[index]
+            if self._lent_only and of_real[index] is not None:
+                raise ValueError(
+                    f"Weight {weight.path} is read inside a `tf.function`, a custom gradient or a "
+                    "SavedModel, which neither diagnostics nor a TPU's step can follow. Give it to "
+                    "that function as an argument, through `tf.convert_to_tensor`."
+                )
+            terms = [dense(term) for term in (of_lent[index], of_real[index]) if term is not None]
+            if terms:
+                joined[index] = tf.ensure_shape(sum(terms[1:], terms[0]), weight.shape)
+        return joined
 
     @contextlib.contextmanager
     def _batch_norm_following_the_batch(self) -> Generator[None, None, None]:
@@ -91,7 +112,7 @@ class Piece:
         with contextlib.ExitStack() as stack:
             for layer in self._model._flatten_layers():
                 if isinstance(layer, keras.layers.BatchNormalization):
-                    stack.enter_context(
-                        patched(layer, "momentum", layer.momentum**self._batch_ratio)
-                    )
+                    for name in vars(layer).keys() & {"momentum", "renorm_momentum"}:
+                        quicker = getattr(layer, name) ** self._batch_ratio
+                        stack.enter_context(patched(layer, name, quicker))
             yield

@@ -1,16 +1,17 @@
 """Runs a model on a few examples to learn how its batches may be split."""
 
+import contextlib
 import dataclasses
 import functools
 import math
 from typing import Any, NamedTuple
 
 import keras
-import numpy as np
 import tensorflow as tf
 from tensorflow.python.framework import op_callbacks
 
-from date_tf.loop import losses
+from date_tf.loop import coupling, losses
+from date_tf.loop.coupling import HALF, ROWS
 from date_tf.loop.model_state import ModelState
 from date_tf.loop.piece import predict_and_score
 from date_tf.loop.sources import Batch, rows_in, take_rows
@@ -25,6 +26,8 @@ SMALLEST_MICRO_BATCH = 32
 _WORTH_HALVING_VALUES = 4 * 2**20
 # A run that makes less than this in all is over before pieces repay the tracing of their loop.
 _SHORT_RUN_BYTES = 512 * 2**20
+# What a model raises that is written for one batch size. Any other such fault recurs in the step.
+_ONE_BATCH_SIZE_ONLY = (ValueError, tf.errors.InvalidArgumentError)
 
 
 class Cut(NamedTuple):
@@ -38,7 +41,8 @@ class Cut(NamedTuple):
 class Trial:
     made_bytes: int
     loss: float
-    divisors: dict[int, Any]
+    added_losses: int
+    measures: losses.Measures
 
 
 def trial(
@@ -54,23 +58,17 @@ def trial(
 
     values = state.for_piece(state.read(), start, stop - start)
     piece = take_rows(batch, start, stop)
-    share = losses.Share(float(stop - start), 2.0 * (stop - start), whole.divisors if whole else {})
-    context = (
-        losses.corrected(state.model, share) if whole else losses.measuring_divisors(state.model)
-    )
-    with state.lending(values, state.fresh_metrics()), context as divisors:
+    context: Any = losses.measuring(state.model)
+    if whole:
+        share = losses.Share(float(stop - start), float(ROWS), whole.measures.divisors)
+        context = losses.corrected(state.model, share)
+    with state.lending(values, state.fresh_metrics()) as scope, context as measures:
         op_callbacks.add_op_callback(count)
         try:
             _, loss = predict_and_score(state.model, piece, training=False)
         finally:
             op_callbacks.remove_op_callback(count)
-    return Trial(made[0], float(loss), divisors or {})
-
-
-def stateful_layer(model: Any) -> str | None:
-    """The name of a layer that keeps state for a whole batch."""
-    layers = model._flatten_layers()
-    return next((layer.name for layer in layers if getattr(layer, "stateful", False)), None)
+    return Trial(made[0], float(loss), len(scope.losses), measures or losses.Measures())
 
 
 class Probe:
@@ -86,7 +84,7 @@ class Probe:
         """Whether masks or weights, rather than the batch's size, decide what a loss divides by."""
         if not self._state.model._compile_loss:
             return False
-        return bool((self._measured or trial(self._state, self._batch, 0, 1)).divisors)
+        return bool((self._measured or trial(self._state, self._batch, 0, 1)).measures.divisors)
 
     def choose_cut(self, share_rows: int, planned_steps: int | None) -> Cut:
         """How to cut a replica's `share_rows`, in a run of `planned_steps` if that is known."""
@@ -94,7 +92,7 @@ class Probe:
         value_bytes = tf.as_dtype(self._state.model.compute_dtype).size
         worth_halving_bytes = _WORTH_HALVING_VALUES * value_bytes
         too_small = max(worth_halving_bytes, _SHORT_RUN_BYTES / (planned_steps or math.inf))
-        if self._whole and share_rows * self._whole.made_bytes / 8 <= too_small:
+        if self._whole and share_rows * self._whole.made_bytes / ROWS <= too_small:
             return Cut(None)
         rows, example_bytes = self.most_rows(), self._example_bytes
         if rows is None or example_bytes is None:
@@ -109,7 +107,7 @@ class Probe:
 
     def most_rows(self) -> int | None:
         """The largest micro-batch within the budget, or None if batches must stay whole."""
-        if int(rows_in(self._batch)) < 8:
+        if int(rows_in(self._batch)) < ROWS:
             return SMALLEST_MICRO_BATCH
         if self._example_bytes is None:
             return None
@@ -130,25 +128,27 @@ class Probe:
 
     @functools.cached_property
     def _whole(self) -> Trial | None:
-        if int(rows_in(self._batch)) >= 8:
-            self._measured = self._attempt(0, 8)
+        if int(rows_in(self._batch)) >= ROWS:
+            with contextlib.suppress(*_ONE_BATCH_SIZE_ONLY):
+                self._measured = trial(self._state, self._batch, 0, ROWS)
         return self._measured
 
     @functools.cached_property
     def _example_bytes(self) -> float | None:
-        """What one more example makes, if the loss is a mean over the examples."""
-        whole = self._whole
-        first, second = (whole and self._attempt(start, start + 4, whole) for start in (0, 4))
-        if not (whole and first and second):
+        """What one more example makes, if the examples are independent of each other."""
+        state, batch, whole = self._state, self._batch, self._whole
+        if whole is None:
             return None
-        # A contrastive loss, for one, compares the examples of a batch with each other.
-        tolerance = 1e-4 if self._state.model.compute_dtype in ("float32", "float64") else 1e-2
-        if not np.isclose((first.loss + second.loss) / 2, whole.loss, tolerance, equal_nan=True):
-            return None
-        return max((whole.made_bytes - first.made_bytes) / 4, 1)
-
-    def _attempt(self, start: int, stop: int, whole: Trial | None = None) -> Trial | None:
         try:
-            return trial(self._state, self._batch, start, stop, whole)
-        except (ValueError, tf.errors.InvalidArgumentError):
-            return None  # It is written for one batch size. Any other fault recurs in the step.
+            first, second = (trial(state, batch, row, row + HALF, whole) for row in (0, HALF))
+            # A contrastive loss, for one, compares the examples of a batch with each other.
+            coupled = (
+                not coupling.agree(state.model, (first.loss + second.loss) / 2, whole.loss)
+                or any(map(coupling.pools_examples, whole.measures.calls))
+                or (
+                    self._training and coupling.arises_in_training(state, batch, whole.added_losses)
+                )
+            )
+        except _ONE_BATCH_SIZE_ONLY:
+            return None
+        return None if coupled else max((whole.made_bytes - first.made_bytes) / HALF, 1)

@@ -85,7 +85,7 @@ def rows_in(batch: Batch) -> Any:
     return tf.shape(tf.nest.flatten(batch["x"])[0])[0]
 
 
-def take_rows(batch: Batch, start: Any, stop: Any) -> Batch:
+def take_rows[Nest](batch: Nest, start: Any, stop: Any) -> Nest:
     return tf.nest.map_structure(lambda tensor: tensor[start:stop], batch)
 
 

@@ -54,7 +54,7 @@ class Steps:
         self._state, self._layout, self._cluster = state, layout, cluster
         self._model, self._strategy = state.model, state.model.distribute_strategy
         self._training = training
-        self._piece = Piece(state, training, batch_ratio)
+        self._piece = Piece(state, training, batch_ratio, lent_only=layout.static_shapes)
         self._run: Callable[..., Any] | None = None
 
     def run(self, iterator: Any, metrics: list[Any], steps: int) -> Outcome:
@@ -153,13 +153,11 @@ class Steps:
         sums, after = self._passes(share, values, metrics)
         stop = _code(Stop.NONE)
         if self._strategy.num_replicas_in_sync > 1:
-            gains = [_summable(new - old) for new, old in zip(after, metrics, strict=True)]
+            gains = [new - old for new, old in zip(after, metrics, strict=True)]
             sums, gains, signatures, squares = replicas.sum_over_replicas(
                 (sums, gains, signature, signature**2)
             )
-            after = [
-                old + tf.cast(gain, old.dtype) for old, gain in zip(metrics, gains, strict=True)
-            ]
+            after = _add(metrics, gains)
             # Judged by the variance, so that all workers reach one verdict.
             alike = tf.reduce_all(squares * self._strategy.num_replicas_in_sync == signatures**2)
             stop = tf.where(alike, stop, _code(Stop.WORKERS_DISAGREE))
@@ -175,9 +173,9 @@ class Steps:
             if self._layout.jit_compile and not self._layout.static_shapes:
                 # A new function for each replica, since each closes over other variables.
                 update = tf.function(lambda *a: self._update(*a), autograph=False, jit_compile=True)
-            changed = {index: values[index] for index in sums["changes"]}
             with replicas.acting_alone(optimizer, self._state.variables):
-                tf.cond(stop == _code(Stop.NONE), lambda: update(changed, sums), lambda: None)
+                sound = stop == _code(Stop.NONE)
+                tf.cond(sound, lambda: update(sums, share.batch_rows), lambda: None)
         return stop, after
 
     def _passes(
@@ -212,8 +210,8 @@ class Steps:
 
         return fold(visit, (_zeros(self._sum_shapes), metrics))
 
-    def _update(self, values: dict[int, Any], sums: dict[str, Any]) -> None:
-        self._state.commit(values, sums["changes"])
+    def _update(self, sums: dict[str, Any], batch_rows: Any) -> None:
+        self._state.commit(sums["changes"], batch_rows)
         if self._training:
             self._model.optimizer.apply(
                 [sums["gradients"].get(index) for index in self._state.trainable],
@@ -231,10 +229,6 @@ def _zeros(structure: Any) -> Any:
 
 def _add(total: Any, terms: Any) -> Any:
     return tf.nest.map_structure(tf.add, total, terms)
-
-
-def _summable(tensor: Any) -> Any:
-    return tensor if tensor.dtype.is_floating else tf.cast(tensor, tf.float32)
 
 
 def _signature(batch: Batch) -> Any:

@@ -6,6 +6,7 @@ from unittest import mock
 
 import keras
 import numpy as np
+import odd_layers
 import tensorflow as tf
 import toys
 from keras import layers
@@ -91,6 +92,14 @@ def soap(strategy):
     return outcome(model, date_tf.fit(model, X, Y, seed=1, **QUIET))
 
 
+def odd_uses_of_variables(strategy):
+    middle = (odd_layers.spectral, odd_layers.flag, odd_layers.large_integer)
+    with strategy.scope():
+        sgd = keras.optimizers.SGD(0.1)
+        model = toys.classifier(sgd, *middle, odd_layers.InFunction, odd_layers.in_remat)
+    return outcome(model, date_tf.fit(model, X, Y, seed=1, **QUIET))
+
+
 def evaluation_counts_each_example_once(strategy):
     class Examples(keras.metrics.Sum):
         def update_state(self, labels, outputs, sample_weight=None):
@@ -140,6 +149,7 @@ CASES = {
         tpu_shapes,
         bare_optimizer_with_accumulation,
         soap,
+        odd_uses_of_variables,
         evaluation_counts_each_example_once,
         overflow_on_the_last_replica,
         stock_fit_with_date,

@@ -22,7 +22,7 @@ SETUPS = {
     2: CORE,
     4: list(replica_cases.CASES),
     8: CORE,
-    "two workers": [*CORE, "bare_optimizer_with_accumulation", "soap"],
+    "two workers": [*CORE, "bare_optimizer_with_accumulation", "soap", "odd_uses_of_variables"],
 }
 
 

@@ -61,10 +61,12 @@ def test_unsplit_batches_keep_stock_dropout_and_batch_norm():
 
 
 def test_moving_statistics_forget_as_fast_per_example_as_the_baselines():
-    model = keras.Sequential([keras.Input((6,)), keras.layers.BatchNormalization(momentum=0.9)])
+    norm = keras.layers.BatchNormalization(momentum=0.9, renorm=True, renorm_momentum=0.8)
+    model = keras.Sequential([keras.Input((6,)), norm])
     model.compile(toys.date(epochs=1, examples=16), "mse")
     date_tf.fit(model, X[:16], X[:16], micro_batch_size=8, verbose=0)
-    toys.assert_close([model.layers[0].moving_mean.numpy()], [(1 - 0.9**4) * X[:16].mean(0)])
+    means = [(1 - momentum**4) * X[:16].mean(0) for momentum in (0.9, 0.8)]
+    toys.assert_close([norm.moving_mean.numpy(), norm.renorm_mean.numpy()], means)
 
 
 @pytest.mark.parametrize("known_length", [True, False])

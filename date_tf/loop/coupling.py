@@ -1,0 +1,95 @@
+"""Finds what ties a batch's examples together, so that its pieces would not add up to it."""
+
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from date_tf.loop import losses
+from date_tf.loop.model_state import ModelState
+from date_tf.loop.piece import predict
+from date_tf.loop.sources import Batch, take_rows
+
+# A trial runs on this many examples, and on each half of them.
+ROWS, HALF = 8, 4
+
+
+def obstacle(model: Any, training: bool) -> tuple[str, str] | None:
+    """Why no batch can be split, and what to do about it."""
+    for layer in model._flatten_layers():
+        if getattr(layer, "stateful", False):
+            remedy = "Keep its state in a `date_tf.CarriedState` instead."
+            return f"Layer {layer.name} is stateful", remedy
+    for weight in model.trainable_weights if training else []:
+        if weight.overwrite_with_gradient:
+            remedy = "Train it on one device, and leave `micro_batch_size` out."
+            return f"Weight {weight.path} is overwritten by its gradient, as in float8", remedy
+    return None
+
+
+def agree(model: Any, found: Any, expected: Any) -> bool:
+    """Whether two results of the model differ only by its rounding."""
+    tolerance = 1e-4 if model.compute_dtype in ("float32", "float64") else 1e-2
+    return np.allclose(np.float64(found), np.float64(expected), tolerance, equal_nan=True)
+
+
+def pools_examples(call: losses.Call) -> bool:
+    """Whether a loss gives a batch one value that is not its examples' mean, as Dice does.
+
+    The outputs are the same throughout, so the model's own rounding cannot hide a difference.
+    """
+    whole = call.values()
+    arguments = call.y_true, call.y_pred
+    if tf.rank(whole) > 0 or any(t.shape[:1] != [ROWS] for t in tf.nest.flatten(arguments)):
+        return False
+    pairs = (take_rows(arguments, start, start + 2) for start in range(0, ROWS, 2))
+    mean = np.mean([losses.Call(call.loss, *pair).values() for pair in pairs])
+    return not np.isclose(mean, whole, 1e-5, 1e-7, equal_nan=True)
+
+
+def arises_in_training(state: ModelState, batch: Batch, usual_losses: int) -> bool:
+    """Whether training mode stores something of the examples, or adds a loss that is no mean.
+
+    `usual_losses` is the number that the layers add outside training.
+    """
+    model = state.model
+    # Batch normalisation is split by design, and carried state has a row for each example.
+    exempt = {
+        id(variable)
+        for layer in model._flatten_layers()
+        if isinstance(layer, keras.layers.BatchNormalization)
+        for variable in layer.variables
+    } | {id(state.variables[index]) for index in state.carried | state.seeds}
+
+    def rehearse(start: int, stop: int) -> tuple[dict[int, Any], list[float]]:
+        values = state.for_piece(state.read(), start, stop - start)
+        with state.lending(values, state.fresh_metrics()) as scope:
+            predict(model, take_rows(batch, start, stop), training=True)
+        assigned = state.assigned(scope, values).items()
+        stored = {i: new for i, new in assigned if id(state.variables[i]) not in exempt}
+        return stored, [float(tf.reduce_sum(loss)) for loss in scope.losses]
+
+    before = state.read()
+    stored, added = rehearse(0, ROWS)
+    if _undo_writes(state, before):
+        return True
+    if not stored and len(added) <= usual_losses:
+        return False
+    halves = rehearse(0, HALF), rehearse(HALF, ROWS)
+    if not all(np.array_equal(half.get(i, []), stored[i]) for half, _ in halves for i in stored):
+        return True
+    mean = sum(sum(terms) for _, terms in halves) / 2
+    return len(added) > usual_losses and not agree(model, mean, sum(added))
+
+
+def _undo_writes(state: ModelState, before: list[Any]) -> bool:
+    """Whether there were any. A SavedModel in the model writes to its real variables."""
+    written = [
+        (variable, value)
+        for variable, value in zip(state.variables, before, strict=True)
+        if not variable.trainable and not tf.reduce_all(variable.value == value)
+    ]
+    for variable, value in written:
+        variable.assign(value)
+    return bool(written)

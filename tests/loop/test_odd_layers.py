@@ -1,0 +1,115 @@
+import keras
+import numpy as np
+import odd_layers
+import pytest
+import tensorflow as tf
+import toys
+from keras import layers, ops
+
+import date_tf
+from date_tf.loop import layout, probe, sources
+
+X, Y = toys.data(48)
+QUIET = {"batch_size": 16, "epochs": 2, "shuffle": False, "verbose": 0}
+
+INDEPENDENT = {
+    "spectral": odd_layers.spectral,
+    "flag": odd_layers.flag,
+    "large integer": odd_layers.large_integer,
+    "function": odd_layers.InFunction,
+    "remat": odd_layers.in_remat,
+    "saved model": odd_layers.saved,
+    "mean penalty": lambda: odd_layers.Penalised(lambda x: ops.mean(x**2)),
+}
+COUPLED = {
+    "centring": odd_layers.centring,
+    "lowest": odd_layers.lowest,
+    "saved batch norm": lambda: odd_layers.saved(layers.BatchNormalization),
+    "spread penalty": lambda: odd_layers.Penalised(lambda x: ops.mean(ops.var(x, 0))),
+}
+LAYERS = INDEPENDENT | COUPLED
+
+
+def classifier(*middle):
+    return toys.classifier(keras.optimizers.SGD(0.1), *middle)
+
+
+def weights_after_stock_fit(model):
+    model.run_eagerly = True  # Traced, its results with `keras.remat` vary from run to run.
+    model.fit(X, Y, **QUIET)
+    return model.get_weights()
+
+
+def may_split(model, y=Y):
+    source = sources.make_source(X, y, batch_size=48)
+    prober = probe.Probe(layout.build(model, source), source.first_batch, True, False)
+    return prober.most_rows() is not None
+
+
+@pytest.mark.parametrize("name", LAYERS)
+def test_trains_as_in_stock_fit_and_is_split_only_if_that_changes_nothing(name):
+    model, stock = (classifier(LAYERS[name]) for _ in "ab")
+    assert may_split(model) == (name in INDEPENDENT)
+    np.testing.assert_equal(model.get_weights(), stock.get_weights())
+
+    date_tf.fit(model, X, Y, micro_batch_size=6 if name in INDEPENDENT else None, **QUIET)
+    toys.assert_close(model.get_weights(), weights_after_stock_fit(stock))
+
+
+def test_dropout_and_batch_norm_do_not_prevent_splitting():
+    assert may_split(classifier(toys.dropout, layers.BatchNormalization))
+
+
+def test_a_function_keeps_no_weights_from_the_loop():
+    model = classifier(odd_layers.InFunction)
+    assert may_split(model)
+    date_tf.fit(model, X, Y, batch_size=48, verbose=0)
+    twin = classifier(lambda: layers.Dense(8))
+    twin.set_weights(model.get_weights())
+    for rows in (8, 48):  # The probe's and the step's.
+        toys.assert_close([model(X[:rows])], [twin(X[:rows])])
+
+
+def test_layers_that_remat_runs_again_act_as_in_stock_fit():
+    model, stock = (
+        classifier(lambda: odd_layers.Wrapped(keras.remat, layers.BatchNormalization)) for _ in "ab"
+    )
+    date_tf.fit(model, X, Y, **QUIET)
+    toys.assert_close(model.get_weights(), weights_after_stock_fit(stock))
+
+
+def test_an_assignment_inside_a_function_is_refused():
+    model = classifier(lambda: odd_layers.Wrapped(tf.function, toys.dropout))
+    with pytest.raises(ValueError, match=r"seed_generator_state inside a `tf\.function`"):
+        date_tf.fit(model, X, Y, **QUIET)
+
+
+def test_diagnostics_refuse_weights_that_they_cannot_move():
+    with pytest.raises(ValueError, match="kernel is read inside"):
+        date_tf.noise_scale(classifier(odd_layers.in_remat), X, Y)
+
+
+def test_float8_is_refused_when_it_would_be_split():
+    model = keras.Sequential([keras.Input((6,)), layers.Dense(1, dtype="float8_from_float32")])
+    model.compile("sgd", "mse")
+    assert date_tf.fit(model, X, Y, batch_size=48, verbose=0).micro_batch_size is None
+    with pytest.raises(ValueError, match="float8"):
+        date_tf.fit(model, X, Y, micro_batch_size=6, **QUIET)
+
+
+@pytest.mark.parametrize(
+    ("loss", "is_mean"),
+    [
+        ("dice", False),
+        (keras.losses.Dice(axis=1), True),
+        (lambda labels, outputs: ops.sqrt(ops.mean((labels - outputs) ** 2)), False),
+        (lambda labels, outputs: ops.mean((labels - outputs) ** 2), True),
+    ],
+)
+def test_bfloat16_does_not_hide_a_loss_that_pools_examples(loss, is_mean, policy):
+    policy("mixed_bfloat16")
+    keras.utils.set_random_seed(0)
+    model = keras.Sequential([keras.Input((6,)), layers.Dense(64, "sigmoid")])
+    model.compile("sgd", loss)
+    labels = np.random.default_rng(0).random((48, 64)) > 0.5
+    assert may_split(model, labels.astype("float32")) == is_mean
