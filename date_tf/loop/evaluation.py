@@ -80,7 +80,8 @@ class Evaluation:
             self.steps = min(self.steps, source.steps_per_epoch)
         self._source = source
         traces = _traces_of(state.model)
-        key = repr((source.spec, source.batch_size, micro_batch_size, jit_compile))
+        variables = [id(variable) for variable in state.variables]  # `quantize` replaces them.
+        key = repr((source.spec, source.batch_size, micro_batch_size, jit_compile, variables))
         if key not in traces:
             chosen = layout.choose_layout(
                 state, source, cluster, False, micro_batch_size, jit_compile

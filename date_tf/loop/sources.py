@@ -16,6 +16,7 @@ import tensorflow as tf
 
 from date_tf import arguments
 from date_tf.loop import autotuner
+from date_tf.loop.class_weights import ClassWeights, weigh
 
 type Batch = dict[str, Any]
 
@@ -51,7 +52,7 @@ def make_source(
     *,
     batch_size: int | None,
     default_batch_size: int = 32,
-    class_weight: Mapping[int, float] | None = None,
+    class_weight: ClassWeights | None = None,
 ) -> Source:
     if batch_size is not None:
         batch_size = arguments.whole_number("batch_size", batch_size)
@@ -154,7 +155,7 @@ class DatasetSource:
     """A batched `tf.data.Dataset`, or a function `(epoch, first_step)` that returns one."""
 
     def __init__(
-        self, data: Any, batch_size: int | None, class_weight: Mapping[int, float] | None
+        self, data: Any, batch_size: int | None, class_weight: ClassWeights | None
     ) -> None:
         self._data, self._class_weight = data, class_weight
         self._passes_opened = 0
@@ -240,15 +241,9 @@ def _as_arrays(value: Any) -> Any:
     return array.astype(keras.config.floatx()) if array.dtype == np.float64 else array
 
 
-def _weighted(batch: Batch, class_weight: Mapping[int, float] | None) -> Batch:
-    if not class_weight:
+def _weighted(batch: Batch, class_weight: ClassWeights | None) -> Batch:
+    if class_weight is None or (isinstance(class_weight, Mapping) and not class_weight):
         return batch
     if "sample_weight" in batch or "y" not in batch or tf.nest.is_nested(batch["y"]):
         raise ValueError("`class_weight` needs one array of labels, and no `sample_weight`.")
-    labels = tf.convert_to_tensor(batch["y"])
-    if labels.shape.rank > 1:
-        labels = labels[..., 0] if labels.shape[-1] == 1 else tf.argmax(labels, -1)
-    # The table's extra last entry serves all the classes beyond those named.
-    table = [float(class_weight.get(label, 1)) for label in range(int(max(class_weight)) + 2)]
-    weights = tf.gather(table, tf.clip_by_value(tf.cast(labels, tf.int32), 0, len(table) - 1))
-    return batch | {"sample_weight": weights}
+    return batch | {"sample_weight": weigh(batch["y"], class_weight)}

@@ -35,6 +35,31 @@ def test_gives_what_stock_fit_gives(arguments, ours):
     assert_same_run(model, stock)
 
 
+@pytest.mark.parametrize("as_dataset", [False, True])
+@pytest.mark.parametrize(
+    ("labels", "class_weight", "expected"),
+    [
+        ([0, 1, 2, 3], {"1": 3, "2": 0.5}, [1, 3, 0.5, 1]),
+        ([-1, 1, -1, -2], {-1: 5, 1: 2}, [5, 2, 5, 1]),
+        ([[0.1], [0.9], [1.0], [0.0]], {0: 2, 1: 9}, [2, 9, 9, 2]),
+        ([[0.9, 0.1], [0.2, 0.8], [0, 1], [1, 0]], {1: 4}, [1, 4, 4, 1]),
+        ([True, False, True, True], {True: 2, 10**12: 7}, [2, 1, 2, 2]),
+    ],
+)
+def test_each_example_gets_the_weight_of_its_class(labels, class_weight, expected, as_dataset):
+    data = X[:4], np.array(labels)
+    if as_dataset:
+        data = [tf.data.Dataset.from_tensors(data)]
+    source = sources.make_source(*data, batch_size=4, class_weight=class_weight)
+    assert source.first_batch["sample_weight"].numpy().tolist() == expected
+
+
+@pytest.mark.parametrize("class_weight", [{"cat": 2}, 2.0, np.ones(3), {0: None}])
+def test_a_class_weight_that_names_no_classes_is_refused(class_weight):
+    with pytest.raises(ValueError, match="dict from whole numbers"):
+        sources.make_source(X, Y, batch_size=4, class_weight=class_weight)
+
+
 @pytest.mark.parametrize(("limit", "rows"), [(16, 16), (5, 4), (6, None)])
 def test_equal_pieces_have_a_static_shape_and_the_same_result(limit, rows):
     traced = []
@@ -197,6 +222,15 @@ def test_evaluate_is_stock_evaluates_twin():
 
     model.compile("sgd", "mse", metrics=["mae"])
     toys.assert_close(date_tf.evaluate(model, X, X[:, :3]), model.evaluate(X, X[:, :3]))
+
+
+def test_evaluate_follows_a_model_that_was_quantized():
+    model = toys.classifier()
+    before = date_tf.evaluate(model, X, Y, verbose=0)[0]
+    model.quantize("int4")
+    expected = model.evaluate(X, Y, verbose=0)[0]
+    assert abs(expected - before) > 1e-3
+    toys.assert_close([date_tf.evaluate(model, X, Y, verbose=0)[0]], [expected])
 
 
 @pytest.mark.parametrize(
