@@ -53,11 +53,13 @@ def arises_in_training(state: ModelState, batch: Batch, usual_losses: int) -> bo
 
     `usual_losses` is the number that the layers add outside training.
     """
-    model = state.model
+    layers = state.model._flatten_layers()
+    if all(map(_is_stock, layers)):
+        return False
     # Batch normalisation is split by design, and carried state has a row for each example.
     exempt = {
         id(variable)
-        for layer in model._flatten_layers()
+        for layer in layers
         if isinstance(layer, keras.layers.BatchNormalization)
         for variable in layer.variables
     } | {id(state.variables[index]) for index in state.carried | state.seeds}
@@ -65,7 +67,7 @@ def arises_in_training(state: ModelState, batch: Batch, usual_losses: int) -> bo
     def rehearse(start: int, stop: int) -> tuple[dict[int, Any], list[float]]:
         values = state.for_piece(state.read(), start, stop - start)
         with state.lending(values, state.fresh_metrics()) as scope:
-            predict(model, take_rows(batch, start, stop), training=True)
+            predict(state.model, take_rows(batch, start, stop), training=True)
         assigned = state.assigned(scope, values).items()
         stored = {i: new for i, new in assigned if id(state.variables[i]) not in exempt}
         return stored, [float(tf.reduce_sum(loss)) for loss in scope.losses]
@@ -80,7 +82,13 @@ def arises_in_training(state: ModelState, batch: Batch, usual_losses: int) -> bo
     if not all(np.array_equal(half.get(i, []), stored[i]) for half, _ in halves for i in stored):
         return True
     mean = sum(sum(terms) for _, terms in halves) / 2
-    return len(added) > usual_losses and not agree(model, mean, sum(added))
+    return len(added) > usual_losses and not agree(state.model, mean, sum(added))
+
+
+def _is_stock(layer: Any) -> bool:
+    """Whether it runs only Keras's code, which needs no rehearsal."""
+    foreign = isinstance(layer, keras.layers.Lambda | keras.layers.TFSMLayer)
+    return type(layer).__module__.startswith("keras.") and not foreign
 
 
 def _undo_writes(state: ModelState, before: list[Any]) -> bool:

@@ -22,13 +22,15 @@ def predict(model: Any, batch: Batch, training: bool) -> Any:
     return model(batch["x"], **({"training": training} if model._call_has_training_arg else {}))
 
 
+def score(model: Any, batch: Batch, outputs: Any, training: bool) -> Any:
+    given = batch["x"], batch.get("y"), outputs, batch.get("sample_weight")
+    return tf.reduce_sum(model._compute_loss(*given, training=training))
+
+
 def predict_and_score(model: Any, batch: Batch, training: bool) -> tuple[Any, Any]:
     """The model's outputs and loss, as its own `train_step` would get them."""
     outputs = predict(model, batch, training)
-    loss = model._compute_loss(
-        batch["x"], batch.get("y"), outputs, batch.get("sample_weight"), training=training
-    )
-    return outputs, tf.reduce_sum(loss)
+    return outputs, score(model, batch, outputs, training)
 
 
 class Piece:

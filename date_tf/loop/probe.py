@@ -8,12 +8,13 @@ from typing import Any, NamedTuple
 
 import keras
 import tensorflow as tf
+from keras.src.backend.common.masking import get_keras_mask
 from tensorflow.python.framework import op_callbacks
 
 from date_tf.loop import coupling, losses
 from date_tf.loop.coupling import HALF, ROWS
 from date_tf.loop.model_state import ModelState
-from date_tf.loop.piece import predict_and_score
+from date_tf.loop.piece import predict, score
 from date_tf.loop.sources import Batch, rows_in, take_rows
 
 # Budgets for all the tensors that one micro-batch's forward pass makes.
@@ -43,6 +44,7 @@ class Trial:
     loss: float
     added_losses: int
     measures: losses.Measures
+    outputs: Any
 
 
 def trial(
@@ -65,10 +67,25 @@ def trial(
     with state.lending(values, state.fresh_metrics()) as scope, context as measures:
         op_callbacks.add_op_callback(count)
         try:
-            _, loss = predict_and_score(state.model, piece, training=False)
+            # The first half has shown whether the layers mix examples, so the second may skip them.
+            if start and whole and _outputs_decide_the_loss(state.model, whole):
+                outputs = take_rows(whole.outputs, start, stop)
+            else:
+                outputs = predict(state.model, piece, training=False)
+            loss = score(state.model, piece, outputs, training=False)
         finally:
             op_callbacks.remove_op_callback(count)
-    return Trial(made[0], float(loss), len(scope.losses), measures or losses.Measures())
+    return Trial(made[0], float(loss), len(scope.losses), measures or losses.Measures(), outputs)
+
+
+def _outputs_decide_the_loss(model: Any, whole: Trial) -> bool:
+    outputs = tf.nest.flatten(whole.outputs)
+    return (
+        type(model).compute_loss is keras.Model.compute_loss
+        and not whole.added_losses
+        and all(tf.is_tensor(t) and t.shape[:1] == [ROWS] for t in outputs)
+        and all(get_keras_mask(tensor) is None for tensor in outputs)
+    )
 
 
 class Probe:

@@ -22,6 +22,7 @@ INDEPENDENT = {
     "mean penalty": lambda: odd_layers.Penalised(lambda x: ops.mean(x**2)),
 }
 COUPLED = {
+    "mixing": lambda: layers.Lambda(lambda x: x - ops.mean(x, 0), output_shape=(8,)),
     "centring": odd_layers.centring,
     "lowest": odd_layers.lowest,
     "saved batch norm": lambda: odd_layers.saved(layers.BatchNormalization),
@@ -40,8 +41,8 @@ def weights_after_stock_fit(model):
     return model.get_weights()
 
 
-def may_split(model, y=Y):
-    source = sources.make_source(X, y, batch_size=48)
+def may_split(model, x=X, y=Y):
+    source = sources.make_source(x, y, batch_size=48)
     prober = probe.Probe(layout.build(model, source), source.first_batch, True, False)
     return prober.most_rows() is not None
 
@@ -58,6 +59,12 @@ def test_trains_as_in_stock_fit_and_is_split_only_if_that_changes_nothing(name):
 
 def test_dropout_and_batch_norm_do_not_prevent_splitting():
     assert may_split(classifier(toys.dropout, layers.BatchNormalization))
+
+
+def test_a_masked_sum_does_not_prevent_splitting():
+    model = keras.Sequential([keras.Input((6,)), layers.Embedding(2, 3, mask_zero=True)])
+    model.compile("sgd", keras.losses.MeanSquaredError(reduction="sum"))
+    assert may_split(model, np.int32(X > 0), np.ones((48, 6, 3)))
 
 
 def test_a_function_keeps_no_weights_from_the_loop():
@@ -112,4 +119,4 @@ def test_bfloat16_does_not_hide_a_loss_that_pools_examples(loss, is_mean, policy
     model = keras.Sequential([keras.Input((6,)), layers.Dense(64, "sigmoid")])
     model.compile("sgd", loss)
     labels = np.random.default_rng(0).random((48, 64)) > 0.5
-    assert may_split(model, labels.astype("float32")) == is_mean
+    assert may_split(model, y=labels.astype("float32")) == is_mean
