@@ -7,6 +7,7 @@ import toys
 from keras import layers, ops
 
 import date_tf
+from date_tf.distribute.cluster import Cluster
 from date_tf.loop import layout, probe, sources
 
 X, Y = toys.data(48)
@@ -102,6 +103,11 @@ def test_float8_is_refused_when_it_would_be_split():
     assert date_tf.fit(model, X, Y, batch_size=48, verbose=0).micro_batch_size is None
     with pytest.raises(ValueError, match="float8"):
         date_tf.fit(model, X, Y, micro_batch_size=6, **QUIET)
+
+    source, cluster = sources.make_source(X, Y, batch_size=48), Cluster(model.distribute_strategy)
+    state = layout.build(model, source)
+    resumed = layout.choose_layout(state, source, cluster, True, None, "auto", earlier_size=6)
+    assert not resumed.is_split
 
 
 @pytest.mark.parametrize(
