@@ -28,10 +28,10 @@ def obstacle(model: Any, training: bool) -> tuple[str, str] | None:
     return None
 
 
-def agree(model: Any, found: Any, expected: Any) -> bool:
-    """Whether two results of the model differ only by its rounding."""
+def agree(model: Any, found: float, expected: float) -> bool:
+    """Whether two losses of the model differ only by its rounding."""
     tolerance = 1e-4 if model.compute_dtype in ("float32", "float64") else 1e-2
-    return np.allclose(np.float64(found), np.float64(expected), tolerance, equal_nan=True)
+    return bool(np.isclose(found, expected, tolerance, equal_nan=True))
 
 
 def pools_examples(call: losses.Call) -> bool:
@@ -57,19 +57,16 @@ def arises_in_training(state: ModelState, batch: Batch, usual_losses: int) -> bo
     if all(map(_is_stock, layers)):
         return False
     # Batch normalisation is split by design, and carried state has a row for each example.
-    exempt = {
-        id(variable)
-        for layer in layers
-        if isinstance(layer, keras.layers.BatchNormalization)
-        for variable in layer.variables
-    } | {id(state.variables[index]) for index in state.carried | state.seeds}
+    norms = [layer for layer in layers if isinstance(layer, keras.layers.BatchNormalization)]
+    exempt = state.indices_of(v for norm in norms for v in norm.variables)
+    exempt |= state.carried | state.seeds
 
     def rehearse(start: int, stop: int) -> tuple[dict[int, Any], list[float]]:
         values = state.for_piece(state.read(), start, stop - start)
         with state.lending(values, state.fresh_metrics()) as scope:
             predict(state.model, take_rows(batch, start, stop), training=True)
         assigned = state.assigned(scope, values).items()
-        stored = {i: new for i, new in assigned if id(state.variables[i]) not in exempt}
+        stored = {i: new for i, new in assigned if i not in exempt}
         return stored, [float(tf.reduce_sum(loss)) for loss in scope.losses]
 
     before = state.read()

@@ -94,10 +94,11 @@ def choose_layout(
     prober, cut = probe.Probe(state, source.first_batch, training, accelerated), probe.Cut(None)
     if micro_batch_size is not None:
         cut = probe.Cut(arguments.whole_number("micro_batch_size", micro_batch_size))
-    elif not obstacle and share_rows > probe.SMALLEST_MICRO_BATCH:
-        cut = cluster.from_chief(lambda: prober.choose_cut(share_rows, planned_steps))
-    if micro_batch_size is None and not obstacle and earlier_size not in (None, cut.rows):
-        cut = probe.Cut(earlier_size)
+    elif not obstacle:
+        if share_rows > probe.SMALLEST_MICRO_BATCH:
+            cut = cluster.from_chief(lambda: prober.choose_cut(share_rows, planned_steps))
+        if earlier_size not in (None, cut.rows):
+            cut = probe.Cut(earlier_size)
     micro_batch_size = cut.rows
     is_split = count > 1 or share_rows > (micro_batch_size or share_rows)
     if is_split and obstacle:

@@ -1,6 +1,6 @@
 """A model's variables as plain tensors, so that its forward pass is a pure function."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import keras
@@ -27,11 +27,13 @@ class ModelState:
         recurrent = [each for each in keras.tree.flatten(states) if each is not None]
         self.variables = _unique([*model.variables, *recurrent, global_seed_generator().state])
         self.metric_variables = _unique(model.metrics_variables)
-        trainable = {id(variable) for variable in model.trainable_weights}
-        self.trainable = [i for i, v in enumerate(self.variables) if id(v) in trainable]
-        carried = {id(layer.rows) for layer in layers if isinstance(layer, CarriedState)}
-        self.carried = {i for i, v in enumerate(self.variables) if id(v) in carried}
+        self.trainable = sorted(self.indices_of(model.trainable_weights))
+        self.carried = self.indices_of(x.rows for x in layers if isinstance(x, CarriedState))
         self.seeds = {i for i, v in enumerate(self.variables) if v.name == "seed_generator_state"}
+
+    def indices_of(self, variables: Iterable[Any]) -> set[int]:
+        wanted = set(map(id, variables))
+        return {index for index, variable in enumerate(self.variables) if id(variable) in wanted}
 
     def read(self) -> list[Any]:
         return [tf.convert_to_tensor(variable.value) for variable in self.variables]

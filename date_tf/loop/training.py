@@ -6,7 +6,7 @@ import os
 import random
 import time
 import warnings
-from collections.abc import Callable, Container, Mapping, Sequence
+from collections.abc import Callable, Container, Sequence
 from typing import Any
 
 import keras
@@ -15,6 +15,7 @@ from date_tf import arguments
 from date_tf.distribute.cluster import Cluster
 from date_tf.distribute.replicas import no_strategy, wrapped_optimizers
 from date_tf.loop import layout, snapshots, sources
+from date_tf.loop.class_weights import ClassWeights
 from date_tf.loop.epochs import Epochs
 from date_tf.loop.evaluation import Evaluation
 from date_tf.loop.saver import Saver
@@ -40,7 +41,7 @@ def fit(
     validation_split: float = 0.0,
     validation_data: Any = None,
     shuffle: bool = True,
-    class_weight: Mapping[int, float] | None = None,
+    class_weight: ClassWeights | None = None,
     sample_weight: Any = None,
     initial_epoch: int = 0,
     steps_per_epoch: int | None = None,
