@@ -76,9 +76,13 @@ class DATE(TrustRatio):
             ceiling = 1.0 if unbounded else arguments.positive("upper_limit", upper_limit)
             lower_limit = min(1 / width, ceiling)
         super().__init__(
-            optimizer, lower_limit=lower_limit, upper_limit=upper_limit, exclude=exclude, name=name
+            optimizer,
+            lower_limit=lower_limit,
+            upper_limit=upper_limit,
+            exclude=exclude,
+            name=name,
+            _schedule=plan,
         )
-        self.learning_rate = plan
         self.schedule = plan
         self.max_relative_step = arguments.non_negative("max_relative_step", max_relative_step)
         self.scale_weight_decay = bool(scale_weight_decay)

@@ -109,18 +109,25 @@ class SOAP(WholeBatchOptimizer):
 
     def _add_moments(self, variable: Any) -> list[Any]:
         shape = _matrix_shape(variable)
-        return [self.add_variable(shape, dtype="float32", name=name) for name in ("mean", "square")]
+        return [self._add_slot(variable, name, shape) for name in ("mean", "square")]
 
     def _add_sides(self, variable: Any) -> list[_Side]:
         return [
             _Side(
                 axis,
-                self.add_variable((size, size), dtype="float32", name="factor"),
-                self.add_variable((size, size), "identity", "float32", name="basis"),
+                self._add_slot(variable, f"factor_{axis}", (size, size)),
+                self._add_slot(variable, f"basis_{axis}", (size, size), "identity"),
             )
             for axis, size in enumerate(_matrix_shape(variable))
             if len(variable.shape) > 1 and 1 < size <= self.max_side
         ]
+
+    def _add_slot(
+        self, variable: Any, name: str, shape: tuple[int, int], initializer: str = "zeros"
+    ) -> Any:
+        # Keras's state trees and `.h5` files need every variable to have a name of its own.
+        name = f"{name}_of_{self._get_variable_index(variable)}"
+        return self.add_variable(shape, initializer, "float32", name=name)
 
     def update_step(self, gradient: Any, variable: Any, learning_rate: Any) -> None:
         index = self._get_variable_index(variable)

@@ -60,9 +60,10 @@ class TrustRatio(WholeBatchOptimizer):
         upper_limit: float = 2.0,
         exclude: str | Sequence[str] | None = None,
         name: str | None = None,
+        _schedule: Any = None,
     ) -> None:
         optimizer = wrappable(optimizer)
-        rate = optimizer._learning_rate
+        rate = _schedule or optimizer._learning_rate
         super().__init__(
             learning_rate=rate if callable(rate) else float(rate.numpy()),
             weight_decay=optimizer.weight_decay,
@@ -97,7 +98,8 @@ class TrustRatio(WholeBatchOptimizer):
                 [v for v, decayed in zip(variables, self._decayed, strict=True) if not decayed]
             )
         super().build(variables)
-        inner.build(variables)
+        with fused.outside_the_trace():  # Or what it assigns would be assigned at every step.
+            inner.build(variables)
         track_stray_variables(inner)
         self._decayed = [inner._use_weight_decay(variable) for variable in variables]
         self.excluded = selection.matching(self.exclude, variables, self.excluded)

@@ -173,6 +173,35 @@ def test_the_averaged_weights_can_be_swapped_in():
     toys.assert_close(found.history["val_loss"], expected.history["val_loss"])
 
 
+def test_what_an_optimizer_assigns_when_built_is_assigned_once():
+    def run(**how):
+        model = toys.classifier(toys.date(optimizers.ScheduleFreeAdamW(0.1)), **how)
+        model.fit(*toys.data(), batch_size=16, shuffle=False, verbose=0)
+        return model.get_weights()
+
+    toys.assert_close(run(), run(run_eagerly=True))
+
+
+def test_a_state_tree_holds_all_of_the_optimizer():
+    model = toys.classifier(toys.date(SOAP()))
+    model.fit(*toys.data(), batch_size=16, verbose=0)
+    saved = model.get_state_tree()["optimizer_variables"]
+    assert len(keras.tree.flatten(saved)) == len(model.optimizer.variables)
+
+
+def test_a_tensorflow_checkpoint_holds_all_of_the_optimizer(tmp_path):
+    if keras.backend.backend() != "tensorflow":
+        pytest.skip("needs the TensorFlow backend")
+    import tensorflow as tf
+
+    trained, fresh = toys.classifier(), toys.classifier()
+    trained.fit(*toys.data(), batch_size=16, verbose=0)
+    fresh.optimizer.build(fresh.trainable_variables)
+    path = tf.train.Checkpoint(optimizer=trained.optimizer).save(tmp_path / "saved")
+    tf.train.Checkpoint(optimizer=fresh.optimizer).restore(path)
+    toys.assert_close(*([v.numpy() for v in m.optimizer.variables] for m in (fresh, trained)), 0)
+
+
 def test_accumulated_steps_equal_the_whole_batch():
     weights, steps = toys.problem()
     halves = [[g * share for g in gradients] for gradients in steps for share in (0.5, 1.5)]
