@@ -11,7 +11,7 @@ from date_tf.diagnostics.gradients import Gradients, sample
 from date_tf.distribute.replicas import no_strategy
 from date_tf.loop.sources import Batch, rows_in
 
-# The finite difference's step, as a fraction of the weights' norm. It must clear rounding error.
+# The finite difference's step, as a fraction of the weights that move. It must clear rounding error.
 _STEPS = {"float64": 1e-6, "float32": 3e-4, "float16": 1e-2, "bfloat16": 3e-2}
 _MOST_GROUPS = 64
 
@@ -45,8 +45,10 @@ def curvature_at(gradients: Gradients, values: Sequence[Any], batch: Batch) -> f
     if not (length := float(tf.norm(gradient))):
         return 0.0
     direction = gradient / length
-    size = max(float(tf.norm(gradients.weights(values))), 1.0)
-    step = _STEPS[gradients.state.model.compute_dtype] * size
+    # Not the weights' norm, which an embedding's unused rows would swell.
+    size = max(float(tf.reduce_sum(abs(direction * gradients.weights(values)))), 1.0)
+    layers = gradients.state.model._flatten_layers()  # Each may have a precision of its own.
+    step = size * max(_STEPS.get(layer.compute_dtype, 0.0) for layer in layers)
     ahead, behind = (
         gradients.at(gradients.moved(values, s * direction), batch) for s in (step, -step)
     )
