@@ -40,7 +40,15 @@ setup(
         "text": ["tensorflow-text"],
         # Later 1.x releases of google-api-core cap protobuf below what TensorFlow needs.
         "tpu": ["cloud-tpu-client==0.10", "google-api-core==1.31.5"],
-        "dev": ["hypothesis", "mypy", "pytest", "pytest-xdist", "ruff", "scikit-learn>=1.10"],
+        "dev": [
+            "hypothesis",
+            "mypy",
+            "pandas",
+            "pytest",
+            "pytest-xdist",
+            "ruff",
+            "scikit-learn>=1.10",
+        ],
     },
     entry_points={"console_scripts": ["date-tf = trainers.main:main"]},
 )

@@ -72,3 +72,27 @@ def classifier(optimizer=None, *middle, regularizer=None, loss=None, **compile_a
 
 def dropout():
     return keras.layers.Dropout(0.3)
+
+
+class Reshuffled(keras.utils.PyDataset):
+    """`data()` in batches of 16, dealt anew for each epoch. With `batches=None` it never ends."""
+
+    def __init__(self, batches=4, **settings):
+        super().__init__(**settings)
+        self.batches, self.rng, self.epochs_begun = batches, np.random.default_rng(0), 0
+        self.order = np.arange(50)
+
+    @property
+    def num_batches(self):
+        return self.batches
+
+    def __getitem__(self, index):
+        rows = np.array_split(self.order, [16, 32, 48])[index % 4]
+        x, y = data()
+        return x[rows] + index / 10, y[rows]
+
+    def on_epoch_begin(self):
+        self.epochs_begun += 1
+
+    def on_epoch_end(self):
+        self.order = self.rng.permutation(50)

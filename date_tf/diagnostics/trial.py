@@ -4,7 +4,7 @@ import dataclasses
 import time
 import timeit
 from collections.abc import Generator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from typing import Any
 
 import keras
@@ -83,9 +83,9 @@ def _train(model: Any, x: Any, y: Any, batch_size: int, steps: int) -> float:
 
 
 def _first_batches(source: sources.Source, count: int) -> list[sources.Batch]:
-    if isinstance(source, sources.ArraySource):
-        source.shuffle_seed = 1
-    return [batch for _, batch in zip(range(count), source.open(0, 0), strict=False)]
+    source.arrange(shuffle_seed=1, steps_per_epoch=None)
+    with closing(source):
+        return [batch for _, batch in zip(range(count), source.open(0, 0), strict=False)]
 
 
 def _joined(batches: Sequence[sources.Batch], state: ModelState) -> sources.Batch:

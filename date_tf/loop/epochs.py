@@ -11,6 +11,7 @@ import tensorflow as tf
 from date_tf.distribute.cluster import Cluster
 from date_tf.errors import NonFiniteLossError
 from date_tf.loop import snapshots
+from date_tf.loop.callback_memory import CallbackMemory
 from date_tf.loop.interrupts import Interrupts
 from date_tf.loop.model_state import ModelState
 from date_tf.loop.pacing import Pace
@@ -52,12 +53,11 @@ class Epochs:
             if self.saver:
                 stack.enter_context(self._interrupts.deferred())
             self._progress = stack.enter_context(contextlib.closing(self._make_progress()))
+            stack.callback(self._end_pass)
             self.callbacks.on_train_begin()
+            self._memory = CallbackMemory(self.callbacks.callbacks)
             if checkpoint:
-                snapshots.restore_variables(self.state, checkpoint)
-                snapshots.restore_callbacks(model, self.callbacks.callbacks, checkpoint)
-                self._metrics = [tf.constant(array) for array in checkpoint.arrays["metrics"]]
-                self._progress.say(f"Resuming from step {position.step}.")
+                self._resume(checkpoint)
             logs: dict[str, Any] = {}
             while position.epoch < self.epochs and not model.stop_training:
                 logs = self._run_epoch()
@@ -68,6 +68,19 @@ class Epochs:
             self._save()
             if self._interrupts.received:
                 self._interrupts.deliver()
+
+    def _resume(self, checkpoint: Checkpoint) -> None:
+        def restore() -> None:
+            snapshots.restore(self.state, checkpoint)
+            self._memory.restore(checkpoint)
+
+        restore()
+        if self.position.epoch_step:
+            # Callbacks may need this call, but what it changes, such as the rate, is already saved.
+            self.callbacks.on_epoch_begin(self.position.epoch)
+            restore()
+        self._metrics = [tf.constant(array) for array in checkpoint.arrays["metrics"]]
+        self._progress.say(f"Resuming from step {self.position.step}.")
 
     def _make_progress(self) -> Progress:
         position, total = self.position, None
@@ -80,10 +93,12 @@ class Epochs:
 
     def _run_epoch(self) -> dict[str, Any]:
         position, epoch = self.position, self.position.epoch
-        self.callbacks.on_epoch_begin(epoch)
+        if not position.epoch_step:
+            self.callbacks.on_epoch_begin(epoch)
         while True:
             logs, epoch_is_over = self._run_call()
-            if epoch_is_over or self._between_calls():
+            # A checkpoint with no step in its epoch must be from before `on_epoch_begin`.
+            if epoch_is_over or (position.epoch_step and self._between_calls()):
                 break
         self.state.publish_metrics(self._metrics)
         logs |= self.validate(epoch)
@@ -136,9 +151,13 @@ class Epochs:
         if not self.position.data_offset:
             raise ValueError("The dataset gave no batches when it was started again.")
         self._iterator.get_next_as_optional()  # `Dataset.cache` only keeps a finished pass.
-        self._iterator = None
+        self._end_pass()
         self.position.data_pass += 1
         self.position.data_offset = 0
+
+    def _end_pass(self) -> None:
+        self._iterator = None
+        self.source.close()
 
     def _between_calls(self) -> bool:
         """Agrees with the other workers on saving and stopping. Returns whether to stop."""
@@ -168,7 +187,7 @@ class Epochs:
             position = {"position": dataclasses.asdict(self.position)}
             self.saver.save(
                 lambda record: snapshots.capture(
-                    self.state, self._metrics, self.callbacks.callbacks, record | position
+                    self.state, self._metrics, self._memory, record | position
                 )
             )
 

@@ -1,5 +1,6 @@
 """`date_tf.evaluate`."""
 
+import contextlib
 from collections.abc import Sequence
 from types import SimpleNamespace
 from typing import Any
@@ -13,7 +14,7 @@ from date_tf.loop import layout, progress
 from date_tf.loop.model_state import ModelState
 from date_tf.loop.pacing import Pace
 from date_tf.loop.sources import Source, make_source
-from date_tf.loop.steps import Steps, Stop
+from date_tf.loop.steps import Outcome, Steps, Stop
 
 _STEPS_A_CALL = 64
 
@@ -91,10 +92,18 @@ class Evaluation:
 
     def run(self, callbacks: Any) -> dict[str, Any]:
         model = self._state.model
-        # Not adapted to the clock: all the workers would have to agree on it.
-        pace = Pace(model, callbacks.callbacks, "test", first=_STEPS_A_CALL)
         model.stop_evaluating = False
         callbacks.on_test_begin()
+        with contextlib.closing(self._source):
+            outcome = self._run_pass(callbacks)
+        self._state.publish_metrics(outcome.metrics)
+        callbacks.on_test_end(outcome.logs)
+        return outcome.logs
+
+    def _run_pass(self, callbacks: Any) -> Outcome:
+        model = self._state.model
+        # Not adapted to the clock: all the workers would have to agree on it.
+        pace = Pace(model, callbacks.callbacks, "test", first=_STEPS_A_CALL)
         iterator, metrics, done = self._source.open(0, 0), self._state.fresh_metrics(), 0
         while True:
             callbacks.on_test_batch_begin(done)
@@ -104,7 +113,4 @@ class Evaluation:
             if outcome.steps:
                 callbacks.on_test_batch_end(done - 1, outcome.logs)
             if outcome.stop != Stop.NONE or done == self.steps or model.stop_evaluating:
-                break
-        self._state.publish_metrics(metrics)
-        callbacks.on_test_end(outcome.logs)
-        return outcome.logs
+                return outcome

@@ -38,6 +38,13 @@ class ModelState:
     def read(self) -> list[Any]:
         return [tf.convert_to_tensor(variable.value) for variable in self.variables]
 
+    def assign(self, values: Sequence[Any]) -> None:
+        for variable, value in zip(self.variables, values, strict=True):
+            variable.assign(value)
+        for layer in self.model._flatten_layers():
+            if isinstance(layer, keras.layers.Normalization):  # It computes with copies of them.
+                layer.finalize_state()
+
     def for_piece(self, values: Sequence[Any], start: Any, rows: Any) -> list[Any]:
         """The values for rows `start` onwards: their carried state, and seeds of their own."""
         values = list(values)

@@ -54,8 +54,9 @@ def trial(
     made = [0]
 
     def count(kind: str, inputs: Any, attributes: Any, outputs: Any, *_: Any, **__: Any) -> None:
+        # A function that the model traces just now has tensors of unknown size.
         made[0] += sum(
-            t.shape.num_elements() * t.dtype.size for t in outputs if t.dtype.is_floating
+            (t.shape.num_elements() or 0) * t.dtype.size for t in outputs if t.dtype.is_floating
         )
 
     values = state.for_piece(state.read(), start, stop - start)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Generator
 from typing import Any
 
 from date_tf.distribute.cluster import Cluster
+from date_tf.loop.identity import DETAILS
 from date_tf.storage import differences, lock
 from date_tf.storage.checkpoints import Checkpoint, CheckpointFolder
 
@@ -26,7 +27,8 @@ class Saver:
                 stack.enter_context(lock.holding(self.path))
                 checkpoint = self._folder.load()
                 if checkpoint:
-                    differences.refuse_other_run(self.path, checkpoint.record["identity"], identity)
+                    stored = {DETAILS: identity[DETAILS]} | checkpoint.record["identity"]
+                    differences.refuse_other_run(self.path, stored, identity)
                 return checkpoint
 
             yield self._cluster.from_chief(open_folder)

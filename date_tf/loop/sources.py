@@ -5,23 +5,22 @@ A batch is a dict with `x` and, where they are given, `y` and `sample_weight`.
 
 import functools
 import math
-import numbers
 import zlib
 from collections.abc import Mapping
-from typing import Any, Protocol
+from typing import Any
 
 import keras
-import numpy as np
 import tensorflow as tf
 
 from date_tf import arguments
-from date_tf.loop import autotuner
+from date_tf.loop import autotuner, py_datasets
+from date_tf.loop.arrays import as_arrays, rows_of
 from date_tf.loop.class_weights import ClassWeights, weigh
 
 type Batch = dict[str, Any]
 
 
-class Source(Protocol):
+class Source:
     """Attributes:
     batch_size: The examples in a full batch.
     steps_per_epoch: The batches in one round of the data, if that is known.
@@ -38,11 +37,19 @@ class Source(Protocol):
     first_batch: Batch
     spec: Batch
 
+    def arrange(self, shuffle_seed: int | None, steps_per_epoch: int | None) -> None:
+        """Sets the order for training, if that is ours to choose. None means no shuffling."""
+
     def open(self, pass_index: int, offset: int) -> Any:
         """An iterator over the pass, after its first `offset` batches."""
+        raise NotImplementedError
+
+    def close(self) -> None:
+        """Ends the pass that is open, if any. Drop its iterator first."""
 
     def describe(self) -> dict[str, Any]:
         """What tells this data from other data."""
+        raise NotImplementedError
 
 
 def make_source(
@@ -57,10 +64,12 @@ def make_source(
     if batch_size is not None:
         batch_size = arguments.whole_number("batch_size", batch_size)
     if not is_stream(x):
-        batch = _weighted(_as_batch(*map(_as_arrays, (x, y, sample_weight))), class_weight)
+        batch = _weighted(_as_batch(*map(as_arrays, (x, y, sample_weight))), class_weight)
         return ArraySource(batch, batch_size or default_batch_size)
     if y is not None or sample_weight is not None:
         raise ValueError("A dataset yields its own `y` and `sample_weight`: leave them out.")
+    if isinstance(x, keras.utils.PyDataset):
+        return PyDatasetSource(py_datasets.Passes(x), batch_size, class_weight)
     return DatasetSource(x, batch_size, class_weight)
 
 
@@ -69,17 +78,13 @@ def split_off(parts: tuple[Any, ...], fraction: float) -> tuple[tuple[Any, ...],
     arguments.non_negative("validation_split", fraction, below=1)
     if is_stream(parts[0]):
         raise ValueError("`validation_split` needs arrays. Give a dataset as `validation_data`.")
-    parts = tuple(map(_as_arrays, parts))
+    parts = tuple(map(as_arrays, parts))
     edge = math.floor(len(tf.nest.flatten(parts[0])[0]) * (1 - fraction))
-
-    def rows(chosen: slice) -> tuple[Any, ...]:
-        return tf.nest.map_structure(lambda array: None if array is None else array[chosen], parts)
-
-    return rows(slice(edge)), rows(slice(edge, None))
+    return rows_of(parts, slice(edge)), rows_of(parts, slice(edge, None))
 
 
 def is_stream(x: Any) -> bool:
-    return isinstance(x, tf.data.Dataset) or callable(x)
+    return isinstance(x, tf.data.Dataset | keras.utils.PyDataset) or callable(x)
 
 
 def rows_in(batch: Batch) -> Any:
@@ -95,7 +100,7 @@ def with_rows(batch: Batch, rows: int | None) -> Batch:
     return tf.nest.map_structure(lambda t: tf.TensorSpec([rows, *t.shape[1:]], t.dtype), batch)
 
 
-class ArraySource:
+class ArraySource(Source):
     """One endless pass, in which each round of the data has its own order."""
 
     pass_length: int | None = None
@@ -113,7 +118,7 @@ class ArraySource:
             raise ValueError("`x` holds no examples.")
         self.batch_size = batch_size
         self.steps_per_epoch: int | None = math.ceil(self.num_examples / batch_size)
-        self.shuffle_seed: int | None = None
+        self._shuffle_seed: int | None = None
         with tf.device("CPU"):
             self._tensors = tf.nest.map_structure(tf.convert_to_tensor, arrays)
             self.first_batch = take_rows(self._tensors, 0, batch_size)
@@ -121,8 +126,11 @@ class ArraySource:
         self.spec = with_rows(self._tensors, self._rows)
         self._dataset = functools.lru_cache(1)(self._make_dataset)
 
+    def arrange(self, shuffle_seed: int | None, steps_per_epoch: int | None) -> None:
+        self._shuffle_seed = shuffle_seed
+
     def open(self, pass_index: int, offset: int) -> Any:
-        return iter(self._dataset(offset, self.shuffle_seed))
+        return iter(self._dataset(offset, self._shuffle_seed))
 
     def _make_dataset(self, offset: int, seed: int | None) -> Any:
         def batches_of_round(index: Any) -> Any:
@@ -151,7 +159,7 @@ class ArraySource:
         return {"examples": self.num_examples, "checksum": checksum}
 
 
-class DatasetSource:
+class DatasetSource(Source):
     """A batched `tf.data.Dataset`, or a function `(epoch, first_step)` that returns one."""
 
     def __init__(
@@ -214,6 +222,25 @@ class DatasetSource:
         return {"batches": self.pass_length, "shapes": [str(spec.shape[1:]) for spec in specs]}
 
 
+class PyDatasetSource(DatasetSource):
+    def __init__(
+        self, passes: py_datasets.Passes, batch_size: int | None, class_weight: ClassWeights | None
+    ) -> None:
+        super().__init__(passes.preview, batch_size, class_weight)
+        self._passes = passes
+
+    def arrange(self, shuffle_seed: int | None, steps_per_epoch: int | None) -> None:
+        self._passes.shuffle_seed = shuffle_seed
+        if self.endless and steps_per_epoch:  # Each epoch is a pass, so that the hooks run.
+            self.pass_length = self._passes.stride = steps_per_epoch
+
+    def open(self, pass_index: int, offset: int) -> Any:
+        return iter(self._as_batches(self._passes.begin(pass_index, offset)))
+
+    def close(self) -> None:
+        self._passes.end()
+
+
 def _no_autograph(function: Any) -> Any:
     return tf.autograph.experimental.do_not_convert(function)
 
@@ -221,24 +248,6 @@ def _no_autograph(function: Any) -> Any:
 def _as_batch(x: Any, y: Any, sample_weight: Any) -> Batch:
     parts = {"x": x, "y": y, "sample_weight": sample_weight}
     return {name: part for name, part in parts.items() if part is not None}
-
-
-def _as_arrays(value: Any) -> Any:
-    """A nest of NumPy arrays, with lists as tuples because `tf.data` would stack lists."""
-    if value is None:
-        return None
-    if isinstance(value, Mapping):
-        return {key: _as_arrays(item) for key, item in value.items()}
-    is_sequence = isinstance(value, list | tuple)
-    if is_sequence and not all(isinstance(v, numbers.Number) for v in tf.nest.flatten(value)):
-        return tuple(_as_arrays(item) for item in value)
-    if not is_sequence and not hasattr(value, "__array__"):
-        raise ValueError(
-            "Data must be arrays, or a batched tf.data.Dataset (which can wrap a generator). "
-            f"Received: {type(value).__name__}"
-        )
-    array = np.asarray(value)
-    return array.astype(keras.config.floatx()) if array.dtype == np.float64 else array
 
 
 def _weighted(batch: Batch, class_weight: ClassWeights | None) -> Batch:

@@ -14,7 +14,7 @@ import keras
 from date_tf import arguments
 from date_tf.distribute.cluster import Cluster
 from date_tf.distribute.replicas import no_strategy, wrapped_optimizers
-from date_tf.loop import layout, snapshots, sources
+from date_tf.loop import identity, layout, snapshots, sources
 from date_tf.loop.class_weights import ClassWeights
 from date_tf.loop.epochs import Epochs
 from date_tf.loop.evaluation import Evaluation
@@ -27,6 +27,7 @@ _WRITING_CALLBACKS = (
     keras.callbacks.ModelCheckpoint,
     keras.callbacks.TensorBoard,
 )
+_RATE_CALLBACKS = (keras.callbacks.LearningRateScheduler, keras.callbacks.ReduceLROnPlateau)
 
 
 def fit(
@@ -61,8 +62,8 @@ def fit(
 
     Args:
         model: A compiled model, made in the scope of the strategy that it is to train under.
-        x: Arrays, a `tf.data.Dataset` of global batches, or a function `(epoch, first_step)` that
-            returns such a dataset from that step of that epoch on.
+        x: Arrays, a `tf.data.Dataset` or `PyDataset` of global batches, or a function
+            `(epoch, first_step)` that returns a `tf.data.Dataset` from that step of that epoch on.
         batch_size: The global batch size. It must agree with the optimizer's plan, if there is
             one, which is also the default.
         epochs: The default is the plan's, or else 1.
@@ -72,7 +73,8 @@ def fit(
             The default is 1, or 2 for a small model's automatic micro-batches on a CPU.
         jit_compile: Whether XLA compiles the step. `"auto"` means always on a TPU, on a GPU if
             the model allows it, and on a CPU only if `compile` asked for it.
-        seed: For shuffling arrays. The default follows `keras.utils.set_random_seed`.
+        seed: For shuffling arrays, and a `PyDataset`'s batches.
+            The default follows `keras.utils.set_random_seed`.
         checkpoint_dir: A folder to save in and resume from.
         checkpoint_seconds: The time between checkpoints.
 
@@ -125,8 +127,9 @@ def fit(
         saver = checkpoint = None
         if checkpoint_dir is not None:
             saver = Saver(os.fspath(checkpoint_dir), checkpoint_seconds, cluster)
-            identity = snapshots.identity(
+            run = identity.describe(
                 model,
+                class_weight,
                 batch_size=source.batch_size,
                 epochs=epochs,
                 steps_per_epoch=steps_per_epoch,
@@ -134,18 +137,17 @@ def fit(
                 seed=seed,
                 data=source.describe(),
             )
-            checkpoint = stack.enter_context(saver.opened(identity))
+            checkpoint = stack.enter_context(saver.opened(run))
         if checkpoint:
             position = snapshots.Position(**checkpoint.record["position"])
         else:
             chosen = cluster.from_chief(lambda: random.getrandbits(31) if seed is None else seed)
             position = _first_position(chosen, initial_epoch, steps_per_epoch, source)
-        if shuffle and isinstance(source, sources.ArraySource):
-            source.shuffle_seed = position.seed
+        source.arrange(position.seed if shuffle else None, steps_per_epoch)
         resumed_from_step = position.step
 
         listeners = keras.callbacks.CallbackList(
-            _callbacks_for(cluster, callbacks, resuming=checkpoint is not None),
+            _callbacks_for(model, cluster, callbacks, resuming=checkpoint is not None),
             add_history=True,
             model=model,
             verbose=verbose,
@@ -153,8 +155,7 @@ def fit(
             steps=steps_per_epoch,
         )
         if checkpoint and position.finished:
-            snapshots.restore_variables(state, checkpoint)
-            snapshots.restore_callbacks(model, [], checkpoint)
+            snapshots.restore(state, checkpoint)
             return _history(model, position, resumed_from_step)
 
         chosen_layout = layout.choose_layout(
@@ -239,11 +240,16 @@ def _first_position(
     return dataclasses.replace(position, data_pass=epoch)
 
 
-def _callbacks_for(cluster: Cluster, callbacks: Sequence[Any] | None, resuming: bool) -> list[Any]:
+def _callbacks_for(
+    model: Any, cluster: Cluster, callbacks: Sequence[Any] | None, resuming: bool
+) -> list[Any]:
     listed = keras.tree.flatten(callbacks) if callbacks else []
     for callback in listed:
         if isinstance(callback, keras.callbacks.BackupAndRestore):
             raise ValueError("Give `checkpoint_dir` in place of the BackupAndRestore callback.")
+        if isinstance(callback, _RATE_CALLBACKS) and _plan_of(model.optimizer):
+            kind = type(callback).__name__
+            raise ValueError(f"The optimizer's plan sets the learning rate, so leave out {kind}.")
         if resuming and isinstance(callback, keras.callbacks.CSVLogger):
             callback.append = True
     return [c for c in listed if cluster.is_chief or not isinstance(c, _WRITING_CALLBACKS)]

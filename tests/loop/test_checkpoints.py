@@ -1,15 +1,18 @@
+import io
 import os
 import signal
 import time
 import uuid
 
 import keras
+import numpy as np
 import pytest
 import tensorflow as tf
 import toys
 
 import date_tf
 from date_tf.storage import files, lock
+from date_tf.storage.checkpoints import CheckpointFolder
 
 X, Y = toys.data()
 
@@ -158,3 +161,119 @@ def test_callbacks_remember_across_a_resume(tmp_path):
     assert (
         len((tmp_path / "log.csv").read_text().splitlines()) == 1 + len(expected.history.epoch) < 9
     )
+
+
+class Cooling(keras.callbacks.Callback):
+    """Keeps a count, a list and a variable, and sets the rate from all three."""
+
+    def __init__(self, losses=None, scale=0.3):
+        super().__init__()
+        self.batches, self.losses, self.scale = 0, [] if losses is None else losses, scale
+        self.heat = keras.Variable(1.0)
+
+    def on_epoch_begin(self, epoch, logs=None):
+        self.heat.assign(self.heat * 0.8)
+
+    def on_train_batch_end(self, batch, logs):
+        self.batches += 1
+        self.losses.append((np.float32(logs["loss"]), {batch: tf.constant(1.0)}))
+        self.model.optimizer.learning_rate = (
+            self.scale * self.heat / self.batches * self.losses[0][0]
+        )
+
+
+@pytest.mark.parametrize("batch", [5, 7], ids=["between epochs", "in mid-epoch"])
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: keras.callbacks.LearningRateScheduler(lambda epoch, rate: rate / 2),
+        lambda: keras.callbacks.SwapEMAWeights(swap_on_epoch=True),
+        Cooling,
+    ],
+    ids=["a rate from the last", "swapped averages", "a user's own"],
+)
+def test_callbacks_that_steer_the_run_resume_exactly(make, batch, tmp_path):
+    def run(folder, *more):
+        optimizer = keras.optimizers.SGD(0.3, use_ema=True, ema_momentum=0.8)
+        return train(folder, make(), *more, optimizer=optimizer, batch_size=16, epochs=3)
+
+    with pytest.raises(Crash):
+        run(tmp_path, at_batch(batch, crash))
+    assert_resumed(run(tmp_path), run(None), batch - 1)
+
+
+def test_a_resumed_callback_keeps_its_new_settings_and_the_callers_list(tmp_path):
+    def run(callback, *more):
+        train(tmp_path, callback, *more, optimizer=keras.optimizers.SGD(), batch_size=16, epochs=2)
+
+    with pytest.raises(Crash):
+        run(Cooling(), at_batch(3, crash))
+    losses = []
+    run(resumed := Cooling(losses, scale=0.1))
+    assert (resumed.scale, resumed.batches, len(losses)) == (0.1, 8, 8)
+
+
+def test_a_flag_is_not_restored_without_the_object_that_it_stands_for(tmp_path):
+    class Lazy(keras.callbacks.Callback):
+        def on_train_batch_end(self, batch, logs):
+            if not getattr(self, "opened", False):
+                self.opened, self.log = True, io.StringIO()
+            self.log.write(str(batch))
+
+    with pytest.raises(Crash):
+        train(tmp_path, Lazy(), at_batch(10, crash))
+    train(tmp_path, resumed := Lazy())
+    assert resumed.log.getvalue() == "123"
+
+
+def test_loaded_weights_reach_a_normalization_layer(tmp_path):
+    trained, fresh = (toys.classifier(None, keras.layers.Normalization) for _ in range(2))
+    trained.layers[1].adapt(np.random.default_rng(0).normal(3, 5, (20, 8)))
+    date_tf.fit(trained, X, Y, checkpoint_dir=tmp_path, verbose=0)
+    date_tf.load_weights(fresh, tmp_path)
+    toys.assert_close([fresh(X)], [trained(X)], 0)
+
+
+def test_another_vocabulary_or_weighting_is_another_run(tmp_path):
+    def run(words=(3, 5), scale=(1, 2), loss_weights=1.0, class_weight=None):
+        layers = [
+            keras.Input((2,), dtype="int32"),
+            keras.layers.IntegerLookup(vocabulary=list(words)),
+            keras.layers.Rescaling(list(scale)),
+            keras.layers.Dense(1),
+        ]
+        model = keras.Sequential(layers)
+        model.compile("sgd", "mse", loss_weights=[loss_weights])
+        data = tf.data.Dataset.from_tensors(([[3, 5]], [1.0]))
+        date_tf.fit(model, data, class_weight=class_weight, checkpoint_dir=tmp_path, verbose=0)
+        return model.history.resumed_from_step
+
+    assert (run(), run()) == (0, 1)
+    for change, words in [
+        ({"words": (5, 3)}, "vocabularies"),
+        ({"scale": (2, 1)}, r"scale is \[1, 2\] there"),
+        ({"loss_weights": 2.0}, "loss_weights"),
+        ({"class_weight": {1: 2}}, "class_weight"),
+    ]:
+        with pytest.raises(ValueError, match=words):
+            run(**change)
+
+
+def test_a_checkpoint_with_only_the_first_releases_parts_resumes(tmp_path, unbroken):
+    train_until_crash(tmp_path)
+    folder = CheckpointFolder(str(tmp_path))
+    old = folder.load()
+    del old.record["identity"]["details"]
+    del old.record["callback_attributes"], old.arrays["callback_attributes"]
+    folder.save(old)
+    assert_resumed(train(tmp_path), unbroken, 6)
+
+
+@pytest.mark.parametrize("settings", [{"workers": 2}, {"batches": None}])
+def test_resumes_a_py_dataset_exactly(settings, tmp_path):
+    def trained(folder, *callbacks):
+        return train(folder, *callbacks, x=toys.Reshuffled(**settings), y=None, steps_per_epoch=4)
+
+    with pytest.raises(Crash):
+        trained(tmp_path, at_batch(7, crash))
+    assert_resumed(trained(tmp_path), trained(None), 6)

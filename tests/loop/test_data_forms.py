@@ -1,0 +1,92 @@
+import keras
+import numpy as np
+import pandas as pd
+import pytest
+import toys
+
+import date_tf
+from date_tf.loop import sources
+from date_tf.loop.arrays import as_arrays
+
+X, Y = toys.data()
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_a_py_dataset_trains_as_in_stock_fit(workers):
+    run = {"epochs": 3, "shuffle": False, "class_weight": {0: 3.0}, "verbose": 0}
+    ours, stock = toys.classifier(), toys.classifier()
+    data, held_out = toys.Reshuffled(workers=workers), toys.Reshuffled()
+    date_tf.fit(ours, data, validation_data=held_out, **run)
+    stock.fit(toys.Reshuffled(), **run)
+    toys.assert_close(ours.get_weights(), stock.get_weights())
+    assert data.epochs_begun == held_out.epochs_begun == 3
+    expected = stock.evaluate(toys.Reshuffled(), verbose=0)
+    toys.assert_close(date_tf.evaluate(ours, toys.Reshuffled(), verbose=0), expected)
+
+
+class Numbered(keras.utils.PyDataset):
+    def __init__(self, batches):
+        super().__init__()
+        self.batches, self.hooks = batches, 0
+
+    num_batches = property(lambda self: self.batches)
+
+    def __getitem__(self, index):
+        return (np.array([index]),)
+
+    def on_epoch_begin(self):
+        self.hooks += 1
+
+
+def two_passes(data):
+    source = sources.make_source(data, batch_size=None)
+    source.arrange(shuffle_seed=0, steps_per_epoch=6)
+    iterators = (source.open(index, 0) for index in range(2))
+    return [[int(next(each)["x"][0]) for _ in range(source.pass_length)] for each in iterators]
+
+
+def test_a_py_datasets_batches_come_once_each_in_a_new_order():
+    first, second = two_passes(Numbered(6))
+    assert first != second and sorted(first) == sorted(second) == list(range(6))
+
+
+def test_an_endless_py_dataset_goes_on_from_epoch_to_epoch():
+    assert two_passes(data := Numbered(None)) == [list(range(6)), list(range(6, 12))]
+    assert data.hooks == 2
+
+
+@pytest.mark.parametrize(
+    ("given", "expected"),
+    [
+        (np.array([[True, 0.5]], dtype=object), np.array([[1, 0.5]], "float32")),
+        (np.array([[True, 2**40 + 1]], dtype=object), np.array([[1, 2**40 + 1]])),
+        ([[1, 2], [3, 4]], np.array([[1, 2], [3, 4]])),
+        (["a", "bc"], np.array(["a", "bc"], dtype=object)),
+    ],
+)
+def test_tables_and_lists_become_arrays_of_one_type(given, expected):
+    np.testing.assert_array_equal(as_arrays(given), expected, strict=True)
+
+
+@pytest.mark.parametrize(
+    "given", [[[1, 2], [3]], [["a", 1.0]], np.array([1.0, None], dtype=object)]
+)
+def test_ragged_mixed_or_missing_values_are_refused(given):
+    with pytest.raises(ValueError, match="only numbers or only text"):
+        as_arrays(given)
+
+
+def test_pandas_data_trains_as_in_stock_fit():
+    class Subtracting(keras.Sequential):
+        def compute_loss(self, x, y, y_pred, sample_weight=None, training=True):
+            return keras.ops.mean((y_pred - y) ** 2)
+
+    table, labels = pd.DataFrame(X.astype(float)).assign(flag=Y > 0), pd.Series(X[:, 0])
+    weights = []
+    for fit in (date_tf.fit, keras.Model.fit):
+        keras.utils.set_random_seed(0)
+        model = Subtracting([keras.Input((7,)), keras.layers.Dense(1)])
+        model.compile("sgd")
+        fit(model, table, labels, shuffle=False, validation_split=0.2, verbose=0)
+        weights.append(model.get_weights())
+    toys.assert_close(*weights)
