@@ -3,14 +3,19 @@
 import abc
 import dataclasses
 import functools
+import inspect
 from collections.abc import Callable
 from typing import Any, ClassVar
 
 import keras
-import numpy as np
 import tensorflow as tf
+from keras.src.trainers.compile_utils import get_metric
+from keras.src.utils.naming import get_object_name
 
 import date_tf
+from date_tf.loop.arrays import as_arrays, rows_of
+from date_tf.loop.sources import make_source
+from model_zoo import serving
 
 
 @dataclasses.dataclass
@@ -41,8 +46,7 @@ class Workload(abc.ABC):
     """
 
     loss: ClassVar[Any] = None
-    metric: ClassVar[str] = "accuracy"
-    higher_is_better: ClassVar[bool] = True
+    metric: ClassVar[Any] = "accuracy"
     has_validation: ClassVar[bool] = False
     drops_remainder: ClassVar[bool] = False
     model_defaults: ClassVar[dict[str, Any]] = {}
@@ -55,6 +59,22 @@ class Workload(abc.ABC):
     seed: int = 0
     tune: bool = False
     assets: dict[str, bytes] = dataclasses.field(default_factory=dict)
+
+    @property
+    def metric_name(self) -> str:
+        return _name_of(self._as_given("metric"))
+
+    @functools.cached_property
+    def higher_is_better(self) -> bool:
+        """False for a loss and for Keras's errors. Set it for an error of your own."""
+        name, column = f"_{self.metric_name}", keras.KerasTensor((None, 1))
+        compiled = filter(None, keras.tree.flatten(self.compile_arguments().get("metrics")))
+        # With several outputs, Keras puts the output's name before the metric's.
+        named = [
+            get_metric(m, column, column) for m in compiled if name.endswith(f"_{_name_of(m)}")
+        ]
+        is_error = any(getattr(metric, "_direction", None) == "down" for metric in named)
+        return not (is_error or name.endswith("_loss"))
 
     @abc.abstractmethod
     def build_model(self) -> Any:
@@ -70,30 +90,25 @@ class Workload(abc.ABC):
 
     def compile_arguments(self) -> dict[str, Any]:
         """What `model.compile` gets beside the optimizer."""
-        return {"loss": self.loss, "metrics": None if self.metric == "loss" else [self.metric]}
+        metrics = None if self.metric == "loss" else [self._as_given("metric")]
+        return {"loss": self._as_given("loss"), "metrics": metrics}
 
     def training_data(self) -> TrainingData:
-        x, y = self.arrays("train")
+        x, y = map(as_arrays, self.arrays("train"))
         return TrainingData(x, y, len(tf.nest.flatten(x)[0]))
 
     def score(self, model: Any, split: str) -> float:
         """The metric of a compiled model on `"validation"` or `"test"`."""
         logs = date_tf.evaluate(model, *self.arrays(split), verbose=0, return_dict=True)
-        return logs[self.metric]
+        return logs[self.metric_name]
 
     def serving_function(self, model: Any) -> tuple[Callable[..., dict[str, Any]], list[Any]]:
         """The function to export, which returns named tensors, and its arguments' specs."""
-        specs = [tf.TensorSpec([None, *i.shape[1:]], i.dtype, i.name) for i in model.inputs]
-        if len(specs) == 1:
-            specs = [tf.TensorSpec(specs[0].shape, specs[0].dtype, "inputs")]
-
-        def serve(*inputs: Any) -> dict[str, Any]:
-            structure = (
-                inputs[0] if len(inputs) == 1 else tf.nest.pack_sequence_as(model.input, inputs)
-            )
-            return {"outputs": model(structure, training=False)}
-
-        return serve, specs
+        inputs = serving.declared_inputs(model)
+        if inputs is None:
+            data = self.training_data()
+            inputs = make_source(data.x, data.y, batch_size=None).spec["x"]
+        return serving.function_of(model, inputs)
 
     def resources(self) -> list[Any]:
         """What the serving function uses beside the model, such as lookup tables."""
@@ -111,24 +126,27 @@ class Workload(abc.ABC):
         return tf.saved_model.load(path)
 
     def score_export(self, export: Any, split: str) -> float:
-        """The metric of a loaded SavedModel, through its `serve` alone."""
-        x, y = self.arrays(split)
-        specs = export.serve.input_signature
-        inputs = [tf.cast(a, spec.dtype) for a, spec in zip(tf.nest.flatten(x), specs, strict=True)]
-        batches = tf.data.Dataset.from_tensor_slices(tuple(inputs)).batch(256)
-        outputs = np.concatenate([export.serve(*batch)["outputs"] for batch in batches])
-        scorer = keras.Sequential([keras.Input(outputs.shape[1:]), keras.layers.Identity()])
-        scorer.compile(**self.compile_arguments())
-        return date_tf.evaluate(scorer, outputs, y, verbose=0, return_dict=True)[self.metric]
+        """The metric of the outputs that a loaded SavedModel's `serve` gives."""
+        model = self.build_model()
+        model.compile(optimizer=None, **self.compile_arguments())
+        with serving.answering_from(export, model):
+            return self.score(model, split)
 
     def arrays(self, split: str) -> tuple[Any, Any]:
         """`load`, with the last twelfth of the training set held out when tuning needs that."""
         if self.has_validation or split == "test" or not self.tune:
             return self._load_once(split)
-        everything = self._load_once("train")
+        everything = tuple(map(as_arrays, self._load_once("train")))
         edge = len(tf.nest.flatten(everything)[0]) * 11 // 12
-        rows = slice(edge) if split == "train" else slice(edge, None)
-        return tf.nest.map_structure(lambda array: array[rows], everything)
+        return rows_of(everything, slice(edge) if split == "train" else slice(edge, None))
+
+    def _as_given(self, name: str) -> Any:
+        """Python binds a function that is stored on a class, whether or not it takes `self`."""
+        value = getattr(self, name)
+        if inspect.ismethod(value) and value.__self__ is self:
+            takes_self = "self" in inspect.signature(value.__func__).parameters
+            return value if takes_self else value.__func__
+        return value
 
     @functools.cached_property
     def _float32_twin(self) -> Any:
@@ -143,3 +161,7 @@ class Workload(abc.ABC):
     @functools.cached_property
     def _load_once(self) -> Callable[[str], tuple[Any, Any]]:
         return functools.cache(self.load)
+
+
+def _name_of(metric: Any) -> str:
+    return metric if isinstance(metric, str) else get_object_name(metric)

@@ -28,4 +28,4 @@ def run(values: flags.FlagValues) -> None:
         score = workload.score_export(workload.load_export(path), values.split)
     else:
         score = workload.score(models.trained(folder, workload), values.split)
-    print(summaries.score_line(values.split, workload.metric, score))
+    print(summaries.score_line(values.split, workload.metric_name, score))

@@ -16,7 +16,7 @@ class Scorer(keras.callbacks.Callback):
     def __init__(self, workload: Workload, split: str, every_epochs: int) -> None:
         super().__init__()
         self._workload, self._split, self._every = workload, split, every_epochs
-        self.key = f"{split}_{workload.metric}"
+        self.key = f"{split}_{workload.metric_name}"
 
     def on_epoch_end(self, epoch: int, logs: dict[str, Any]) -> None:
         if self._every and (epoch + 1) % self._every == 0:

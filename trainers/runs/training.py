@@ -8,6 +8,7 @@ import keras
 
 import date_tf
 from date_tf.distribute.cluster import Cluster
+from date_tf.loop.arrays import as_arrays, rows_of
 from date_tf.loop.sources import is_stream
 from date_tf.storage import lock
 from model_zoo import TrainingData, Workload
@@ -150,7 +151,7 @@ def _diagnostics(config: Config, data: TrainingData, plan: Plan) -> list[Any]:
     sample = [data.x]
     if not is_stream(data.x):
         step = max(data.num_examples // _DIAGNOSTIC_EXAMPLES, 1)
-        sample = keras.tree.map_structure(lambda array: array[::step], [data.x, data.y])
+        sample = [rows_of(as_arrays(part), slice(None, None, step)) for part in (data.x, data.y)]
     loggers = [date_tf.CurvatureLogger(*sample), date_tf.NoiseScaleLogger(*sample)]
     return loggers + [date_tf.TrustRatioLogger()] * isinstance(plan.optimizer, date_tf.DATE)
 
@@ -175,7 +176,7 @@ def _unscored_result(
     copied = ("target", "method", "optimizer", "batch_size", "epochs", "seed", "precision")
     return {
         "format_version": schema.FORMAT_VERSION,
-        "metric": workload.metric,
+        "metric": workload.metric_name,
         "higher_is_better": workload.higher_is_better,
         **dict.fromkeys(("test", "validation", "diverged", *_FROM_HISTORY)),
         **{key: config[key] for key in copied},
