@@ -23,6 +23,11 @@ def dense(gradient: Any) -> Any:
     return None if gradient is None else tf.convert_to_tensor(gradient)
 
 
+def first_copy(variable: Any) -> Any:
+    """The `tf.Variable` that a Keras variable has on the first replica."""
+    return getattr(variable._value, "_primary", variable._value)
+
+
 def all_finite(tensors: Sequence[Any]) -> Any:
     # One pass over each tensor: a sum is finite only if all its terms are.
     sums = [tf.reduce_sum(tf.cast(t, tf.float32)) for t in tensors if t is not None]
@@ -84,6 +89,17 @@ def no_strategy() -> Generator[None, None, None]:
     finally:
         graph._variable_creator_stack = creators
         distribute_lib._pop_per_thread_mode()
+
+
+@contextlib.contextmanager
+def eagerly() -> Generator[None, None, None]:
+    """Steps out of any trace and replica, but stays in the strategy's scope."""
+    if tf.executing_eagerly():
+        yield
+        return
+    strategy = tf.distribute.get_strategy()
+    with tf.init_scope(), no_strategy(), strategy.scope():
+        yield
 
 
 @contextlib.contextmanager

@@ -3,7 +3,6 @@
 They are quicker to trace as well as to run. Where none applies, Keras's own code runs.
 """
 
-import contextlib
 from collections.abc import Callable
 from typing import Any
 
@@ -19,10 +18,6 @@ def half_sum_of_squares(tensor: Any) -> Any:
     """In float32 at least: float16 squares overflow."""
     tensor = ops.cast(tensor, keras.backend.result_type(tensor.dtype, "float32"))
     return tf.nn.l2_loss(tensor) if _on_tensorflow() else ops.sum(ops.square(tensor)) / 2
-
-
-def outside_the_trace() -> contextlib.AbstractContextManager[Any]:
-    return tf.init_scope() if _on_tensorflow() else contextlib.nullcontext()
 
 
 def update_step_of(optimizer: Any) -> UpdateStep:

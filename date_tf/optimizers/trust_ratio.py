@@ -13,6 +13,7 @@ from date_tf.optimizers.whole_batch import (
     WholeBatchOptimizer,
     norm_ratio,
     norms,
+    outside_the_trace,
     track_stray_variables,
 )
 
@@ -98,7 +99,7 @@ class TrustRatio(WholeBatchOptimizer):
                 [v for v, decayed in zip(variables, self._decayed, strict=True) if not decayed]
             )
         super().build(variables)
-        with fused.outside_the_trace():  # Or what it assigns would be assigned at every step.
+        with outside_the_trace():  # Or what it assigns would be assigned at every step.
             inner.build(variables)
         track_stray_variables(inner)
         self._decayed = [inner._use_weight_decay(variable) for variable in variables]

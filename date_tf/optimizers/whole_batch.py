@@ -1,5 +1,6 @@
 """The base of our optimizers: whatever they compute, they compute on the whole gradient."""
 
+import contextlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -50,6 +51,14 @@ def checked_rates(learning_rate: Any, weight_decay: float | None) -> dict[str, A
     if weight_decay is not None:
         weight_decay = arguments.non_negative("weight_decay", weight_decay)
     return {"learning_rate": learning_rate, "weight_decay": weight_decay}
+
+
+def outside_the_trace() -> contextlib.AbstractContextManager[None]:
+    if keras.backend.backend() != "tensorflow":
+        return contextlib.nullcontext()
+    from date_tf.distribute import replicas
+
+    return replicas.eagerly()
 
 
 def track_stray_variables(optimizer: Any) -> None:

@@ -42,7 +42,7 @@ def test_the_basis_converges_to_the_eigenvectors():
     gradient = np.random.default_rng(0).normal(size=(4, 6)).astype("float32")
     optimizer = SOAP(0.01, refresh_steps=1)
     toys.applied(optimizer, [gradient], [[gradient]] * 40)
-    basis = next(v for v in optimizer.variables if v.name == "basis").numpy()
+    basis = next(v for v in optimizer.variables if v.name.startswith("basis")).numpy()
     exact = np.linalg.eigh(gradient @ gradient.T)[1][:, ::-1]
     np.testing.assert_allclose(abs(basis.T @ exact), np.eye(4), atol=1e-3)
 
