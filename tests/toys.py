@@ -96,3 +96,21 @@ class Reshuffled(keras.utils.PyDataset):
 
     def on_epoch_end(self):
         self.order = self.rng.permutation(50)
+
+
+class TripledCount(keras.metrics.Metric):
+    """Keeps its factor in a variable that a reset leaves alone, and gives a variable as it is."""
+
+    def __init__(self):
+        super().__init__(name="count")
+        self.count = self.add_variable((), "zeros")
+        self.factor = self.add_variable((), keras.initializers.Constant(3.0))
+
+    def update_state(self, labels, outputs, sample_weight=None):
+        self.count.assign_add(self.factor * keras.ops.cast(keras.ops.shape(labels)[0], "float32"))
+
+    def result(self):
+        return self.count
+
+    def reset_state(self):
+        self.count.assign(0.0)

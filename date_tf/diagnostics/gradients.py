@@ -56,7 +56,7 @@ class Gradients:
         divisors = self._piece.divisors(values, batch, start) if self._needs_divisors else {}
 
         def visit(piece: Batch, first_row: Any, total: Any) -> Any:
-            metrics = self.state.fresh_metrics()
+            metrics = self.state.metrics.fresh()
             sums, _ = self._piece.run(values, metrics, piece, first_row, share.rows, divisors, 1.0)
             found = sums["gradients"]
             return total + _vector(

@@ -63,7 +63,7 @@ def arises_in_training(state: ModelState, batch: Batch, usual_losses: int) -> bo
 
     def rehearse(start: int, stop: int) -> tuple[dict[int, Any], list[float]]:
         values = state.for_piece(state.read(), start, stop - start)
-        with state.lending(values, state.fresh_metrics()) as scope:
+        with state.lending(values, state.metrics.fresh()) as scope:
             predict(state.model, take_rows(batch, start, stop), training=True)
         assigned = state.assigned(scope, values).items()
         stored = {i: new for i, new in assigned if i not in exempt}

@@ -46,7 +46,8 @@ class Epochs:
         self._pace = Pace(model, self.callbacks.callbacks, "train")
         self._interrupts = Interrupts()
         self._iterator: Any = None
-        self._metrics = self.state.fresh_metrics()
+        self._loss_tracker = model._loss_tracker  # `compile` replaces it.
+        self._metrics = self.state.metrics.fresh()
         model.stop_training = False
 
         with contextlib.ExitStack() as stack:
@@ -95,12 +96,14 @@ class Epochs:
         position, epoch = self.position, self.position.epoch
         if not position.epoch_step:
             self.callbacks.on_epoch_begin(epoch)
+            if self.cluster.total([self.state.model.stop_training])[0]:
+                self._pace.steps = 1  # As in Keras, and not as many as the clock chose.
         while True:
             logs, epoch_is_over = self._run_call()
             # A checkpoint with no step in its epoch must be from before `on_epoch_begin`.
             if epoch_is_over or (position.epoch_step and self._between_calls()):
                 break
-        self.state.publish_metrics(self._metrics)
+        self.state.metrics.publish(self._metrics)
         logs |= self.validate(epoch)
         history = self.state.model.history
         position.publish(history)
@@ -110,7 +113,7 @@ class Epochs:
         logs |= {name: v[-1] for name, v in history.history.items() if len(v) > counts.get(name, 0)}
         self._progress.end_epoch(epoch, logs)
         position.epoch, position.epoch_step = epoch + 1, 0
-        self._metrics = self.state.fresh_metrics()
+        self._metrics = self.state.metrics.fresh()
         if position.epoch < self.epochs:
             self._between_calls()
         return logs
@@ -121,6 +124,8 @@ class Epochs:
         if self.steps_per_epoch:
             asked = min(asked, self.steps_per_epoch - position.epoch_step)
         self.callbacks.on_train_batch_begin(position.epoch_step)
+        if self.state.model._loss_tracker is not self._loss_tracker:
+            raise ValueError("A callback compiled the model again. Call `fit` once for each stage.")
 
         started = time.monotonic()
         if self._iterator is None:

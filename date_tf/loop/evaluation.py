@@ -96,7 +96,7 @@ class Evaluation:
         callbacks.on_test_begin()
         with contextlib.closing(self._source):
             outcome = self._run_pass(callbacks)
-        self._state.publish_metrics(outcome.metrics)
+        self._state.metrics.publish(outcome.metrics)
         callbacks.on_test_end(outcome.logs)
         return outcome.logs
 
@@ -104,7 +104,7 @@ class Evaluation:
         model = self._state.model
         # Not adapted to the clock: all the workers would have to agree on it.
         pace = Pace(model, callbacks.callbacks, "test", first=_STEPS_A_CALL)
-        iterator, metrics, done = self._source.open(0, 0), self._state.fresh_metrics(), 0
+        iterator, metrics, done = self._source.open(0, 0), self._state.metrics.fresh(), 0
         while True:
             callbacks.on_test_batch_begin(done)
             asked = min(pace.steps, self.steps - done) if self.steps else pace.steps

@@ -39,6 +39,7 @@ class Lending(keras.StatelessScope):
                 "`tf.function`: the whole step is traced anyway."
             )
         old = super().get_current_value(variable)
+        value = tf.convert_to_tensor(value)  # It may be another variable, which must be read now.
         if value.dtype.is_floating:
             # A gradient reaches the weight, and not what was assigned to it.
             value = tf.stop_gradient(value)

@@ -7,15 +7,17 @@ import keras
 import tensorflow as tf
 from keras.src.random.seed_generator import global_seed_generator
 
+from date_tf.distribute.replicas import first_copy
 from date_tf.loop.carried_state import CarriedState
 from date_tf.loop.lending import Lending
+from date_tf.loop.metric_state import MetricState
 
 # Far enough apart that layers seeded 1, 2, 3... never share a stream.
 _SEED_STRIDE = 1_000_003
 
 
 class ModelState:
-    """Reads, lends and merges the values of a built model's variables and metrics."""
+    """Reads, lends and merges the values of a built model's variables."""
 
     def __init__(self, model: Any) -> None:
         self.model = model
@@ -26,7 +28,7 @@ class ModelState:
         ]
         recurrent = [each for each in keras.tree.flatten(states) if each is not None]
         self.variables = _unique([*model.variables, *recurrent, global_seed_generator().state])
-        self.metric_variables = _unique(model.metrics_variables)
+        self.metrics = MetricState(model)
         self.trainable = sorted(self.indices_of(model.trainable_weights))
         self.carried = self.indices_of(x.rows for x in layers if isinstance(x, CarriedState))
         self.seeds = {i for i, v in enumerate(self.variables) if v.name == "seed_generator_state"}
@@ -55,21 +57,18 @@ class ModelState:
                 values[index] += tf.cast(start, variable.dtype) * [_SEED_STRIDE, 0]
         return values
 
-    def lending(self, values: Sequence[Any] | None, metrics: Sequence[Any]) -> Lending:
+    def lending(self, values: Sequence[Any], metrics: Sequence[Any]) -> Lending:
         """A scope in which Keras reads these values, and assignments reach no variable."""
-        return Lending(
-            {} if values is None else dict(zip(map(id, self.variables), values, strict=True)),
-            dict(zip(map(id, self.metric_variables), metrics, strict=True)),
-        )
+        lent = dict(zip(map(id, self.variables), values, strict=True))
+        return Lending(lent, self.metrics.by_id(metrics))
 
     def real_weights(self) -> dict[int, Any]:
         """The trainable `tf.Variable`s, as they are read away from the strategy."""
-        values = {index: self.variables[index]._value for index in self.trainable}
-        return {index: getattr(value, "_primary", value) for index, value in values.items()}
+        return {index: first_copy(self.variables[index]) for index in self.trainable}
 
     def assigned(self, scope: Any, before: Sequence[Any]) -> dict[int, Any]:
         """The new values of the variables that a forward pass assigned to."""
-        if scope.state_mapping.keys() - map(id, [*self.variables, *self.metric_variables]):
+        if scope.state_mapping.keys() - map(id, [*self.variables, *self.metrics.variables]):
             raise ValueError(
                 "The model assigns to a variable that is not among `model.variables`, so the "
                 "change could not be kept. Make it with `add_weight`, or store it on a layer."
@@ -99,27 +98,6 @@ class ModelState:
             if total.dtype.is_floating and index not in self.carried:
                 total /= tf.cast(batch_rows, total.dtype)
             self.variables[index].assign(tf.cast(total, self.variables[index].dtype))
-
-    def metrics_in(self, scope: Any) -> list[Any]:
-        return [
-            tf.ensure_shape(scope.get_current_value(variable), variable.shape)
-            for variable in self.metric_variables
-        ]
-
-    def fresh_metrics(self) -> list[Any]:
-        zeros = [tf.zeros(variable.shape, variable.dtype) for variable in self.metric_variables]
-        with self.lending(None, zeros) as scope:
-            self.model.reset_metrics()
-        return self.metrics_in(scope)
-
-    def publish_metrics(self, metrics: Sequence[Any]) -> None:
-        """Leaves the model's own metric objects holding `metrics`, as Keras's loop would."""
-        for variable, value in zip(self.metric_variables, metrics, strict=True):
-            variable.assign(value)
-
-    def logs(self, metrics: Sequence[Any]) -> dict[str, Any]:
-        with self.lending(None, metrics):
-            return self.model.get_metrics_result()
 
 
 def _unique(variables: Sequence[Any]) -> list[Any]:

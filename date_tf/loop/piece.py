@@ -81,13 +81,13 @@ class Piece:
             "gradients": self._joined(*gradients),
             "changes": state.changes(scope, values, start, rows),
         }
-        return sums, state.metrics_in(scope)
+        return sums, state.metrics.read_from(scope)
 
     def divisors(self, values: Sequence[Any], batch: Batch, start: Any) -> dict[int, Any]:
         """The piece's terms of the losses' divisors. All but the masks is pruned as unused."""
         values = self._state.for_piece(values, start, rows_in(batch))
         with (
-            self._state.lending(values, self._state.fresh_metrics()),
+            self._state.lending(values, self._state.metrics.fresh()),
             losses.measuring(self._model) as measures,
         ):
             predict_and_score(self._model, batch, training=False)

@@ -65,7 +65,7 @@ def trial(
     if whole:
         share = losses.Share(float(stop - start), float(ROWS), whole.measures.divisors)
         context = losses.corrected(state.model, share)
-    with state.lending(values, state.fresh_metrics()) as scope, context as measures:
+    with state.lending(values, state.metrics.fresh()) as scope, context as measures:
         op_callbacks.add_op_callback(count)
         try:
             # The first half has shown whether the layers mix examples, so the second may skip them.

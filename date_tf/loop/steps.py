@@ -56,10 +56,14 @@ class Steps:
         self._training = training
         self._piece = Piece(state, training, batch_ratio, lent_only=layout.static_shapes)
         self._run: Callable[..., Any] | None = None
+        self._stock_function = None
 
     def run(self, iterator: Any, metrics: list[Any], steps: int) -> Outcome:
         """Runs `steps` steps, or fewer if the data ends or a step fails."""
-        if self._run is None:
+        # A callback asks for a new trace with `make_train_function(force=True)`.
+        stock = self._model.train_function if self._training else self._model.test_function
+        if self._run is None or stock is not self._stock_function:
+            self._stock_function = stock
             self._trace_pieces(iterator.element_spec)
             self._run = self._loop
             if not self._model.run_eagerly:
@@ -80,7 +84,9 @@ class Steps:
             jit_compile = self._layout.jit_compile and not self._layout.static_shapes
             graph = tf.function(function, autograph=False, jit_compile=jit_compile or None)
             concrete = graph.get_concrete_function(*specs)
-            return function if self._model.run_eagerly else concrete, concrete.structured_outputs
+            # Within the strategy, Keras would divide the loss by the number of replicas.
+            eager = replicas.no_strategy()(function)
+            return eager if self._model.run_eagerly else concrete, concrete.structured_outputs
 
         def specs_of(variables: list[Any]) -> list[Any]:
             return [tf.TensorSpec(variable.shape, variable.dtype) for variable in variables]
@@ -88,7 +94,7 @@ class Steps:
         if self._layout.is_split:
             rows = None if self._layout.static_shapes else self._layout.piece_rows
             batch_spec = with_rows(batch_spec, rows)
-        values, metrics = specs_of(self._state.variables), specs_of(self._state.metric_variables)
+        values, metrics = specs_of(self._state.variables), specs_of(self._state.metrics.variables)
         integer, real = tf.TensorSpec((), tf.int32), tf.TensorSpec((), tf.float32)
         self._divisor_shapes: dict[int, Any] = {}
         if self._layout.has_data_divisors:
@@ -120,7 +126,7 @@ class Steps:
             parallel_iterations=1,
         )
         stop = tf.where((stop == _code(Stop.NONE)) & (done < steps), _code(Stop.END_OF_DATA), stop)
-        return done, stop, metrics, self._state.logs(metrics)
+        return done, stop, metrics, self._state.metrics.logs(metrics)
 
     def _step(self, batch: Batch, metrics: list[Any]) -> tuple[Any, list[Any]]:
         strategy, count = self._strategy, self._strategy.num_replicas_in_sync

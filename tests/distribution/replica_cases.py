@@ -100,6 +100,36 @@ def odd_uses_of_variables(strategy):
     return outcome(model, date_tf.fit(model, X, Y, seed=1, **QUIET))
 
 
+def eager_steps(strategy):
+    with strategy.scope():
+        model = toys.classifier(keras.optimizers.SGD(0.1), run_eagerly=True)
+    return outcome(model, date_tf.fit(model, X, Y, seed=1, **QUIET))
+
+
+def a_metric_with_a_constant(strategy):
+    with strategy.scope():
+        model = toys.classifier()
+        model.compile(loss=model.loss, metrics=[toys.TripledCount()])
+    return [date_tf.evaluate(model, X, Y, batch_size=size, verbose=0)[1] for size in (16, 8)]
+
+
+def own_loop_with_date(strategy):
+    """The optimizer is built on first use, inside a traced replica."""
+    with strategy.scope():
+        model = toys.classifier(date(keras.optimizers.ScheduleFreeAdamW(0.01)))
+
+    def step():
+        with tf.GradientTape() as tape:
+            loss = model.loss(Y, model(X))
+        weights = model.trainable_weights
+        model.optimizer.apply(tape.gradient(loss, weights), weights)
+
+    traced = tf.function(lambda: strategy.run(step), autograph=False)
+    for _ in range(3):
+        traced()
+    return outcome(model, keras.callbacks.History())
+
+
 def evaluation_counts_each_example_once(strategy):
     class Examples(keras.metrics.Sum):
         def update_state(self, labels, outputs, sample_weight=None):
@@ -150,6 +180,9 @@ CASES = {
         bare_optimizer_with_accumulation,
         soap,
         odd_uses_of_variables,
+        eager_steps,
+        a_metric_with_a_constant,
+        own_loop_with_date,
         evaluation_counts_each_example_once,
         overflow_on_the_last_replica,
         stock_fit_with_date,

@@ -250,3 +250,66 @@ def test_a_callback_that_would_set_a_planned_rate_is_refused_before_training():
     with pytest.raises(ValueError, match="leave out ReduceLROnPlateau"):
         date_tf.fit(model, X, Y, callbacks=[keras.callbacks.ReduceLROnPlateau("loss")])
     assert model.optimizer.updates_made() == 0
+
+
+def test_a_metric_may_give_its_variable_or_a_dict():
+    class Both(keras.metrics.Mean):
+        def update_state(self, labels, outputs, sample_weight=None):
+            super().update_state(labels)
+
+        def result(self):
+            return {"mean": super().result(), "total": self.total}
+
+    model = toys.classifier()
+    model.compile("sgd", model.loss, metrics=[toys.TripledCount(), Both()])
+    logs = date_tf.fit(model, X, Y, validation_data=(X[:20], Y[:20]), **QUIET).history
+    assert (logs["count"], logs["val_count"], logs["total"]) == ([150] * 3, [60] * 3, [Y.sum()] * 3)
+    assert logs["mean"] == pytest.approx([Y.mean()] * 3)
+
+
+def test_a_model_may_list_only_its_own_metrics():
+    class Tracking(keras.Sequential):
+        metrics = property(lambda self: [self.tracker])
+
+        def compute_loss(self, x, y, y_pred, sample_weight=None, training=True):
+            loss = keras.ops.mean((y_pred - x[:, :1]) ** 2)
+            self.tracker.update_state(loss)
+            return loss
+
+    def run(fit):
+        keras.utils.set_random_seed(0)
+        model = Tracking([keras.Input((6,)), keras.layers.Dense(1)])
+        model.tracker = keras.metrics.Mean(name="own")
+        model.compile("sgd")
+        fit(model, X, Y, **QUIET)
+        return model
+
+    assert_same_run(run(date_tf.fit), run(keras.Model.fit))
+
+
+def halve_and_retrace(model, epoch):
+    model.layers[1].scale /= 2
+    model.make_train_function(force=True)
+    model.make_test_function(force=True)
+
+
+def stop_in_the_second(model, epoch):
+    model.stop_training = epoch == 1
+
+
+@pytest.mark.parametrize("act", [halve_and_retrace, stop_in_the_second])
+def test_a_callback_steers_an_epoch_as_in_stock_fit(act):
+    def run(fit):
+        model = toys.classifier(None, lambda: keras.layers.Rescaling(1.0))
+        callback = keras.callbacks.LambdaCallback(on_epoch_begin=lambda e, _: act(model, e))
+        fit(model, X, Y, validation_data=(X, Y), callbacks=[callback], **QUIET)
+        return model
+
+    assert_same_run(run(date_tf.fit), run(keras.Model.fit))
+
+
+def test_a_callback_that_compiles_again_is_refused_rather_than_ignored():
+    model = toys.classifier()
+    again = keras.callbacks.LambdaCallback(on_epoch_end=lambda *_: model.compile("sgd", "mse"))
+    with pytest.raises(ValueError, match="compiled the model again"):
+        date_tf.fit(model, X, Y, callbacks=[again], **QUIET)
