@@ -37,14 +37,14 @@ def test_curvature_matches_an_exact_hessian_vector_product():
     assert date_tf.curvature(model, x, y) == pytest.approx(g @ hg / (g @ g), rel=1e-2)
 
 
-@pytest.mark.parametrize("whole_model", [True, False])
-def test_curvature_in_bfloat16_is_not_thrown_by_an_embeddings_unused_rows(whole_model, policy):
+@pytest.mark.parametrize(("whole_model", "vocabulary"), [(True, 30_000), (False, 20)])
+def test_curvature_in_bfloat16_with_unused_rows_or_in_one_layer(whole_model, vocabulary, policy):
     words = np.random.default_rng(0).integers(20, size=(256, 5))
 
     def measure(dtype):
         keras.utils.set_random_seed(0)
         policy(dtype if whole_model else "float32")
-        table = keras.layers.Embedding(30_000, 16, keras.initializers.RandomNormal(0, 1))
+        table = keras.layers.Embedding(vocabulary, 16, keras.initializers.RandomNormal(0, 1))
         hidden = keras.layers.Dense(8, "tanh", dtype=dtype)
         layers = [keras.Input((5,)), table, keras.layers.Flatten(), hidden, keras.layers.Dense(1)]
         model = keras.Sequential(layers)
