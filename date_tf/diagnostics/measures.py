@@ -11,8 +11,10 @@ from date_tf.diagnostics.gradients import Gradients, sample
 from date_tf.distribute.replicas import no_strategy
 from date_tf.loop.sources import Batch, rows_in
 
-# The difference's step, as a fraction of the weights that move. It must clear rounding error.
+# The finite difference's step, as a fraction of the weights' norm. It must clear rounding error.
 _STEPS = {"float64": 1e-6, "float32": 3e-4, "float16": 1e-2, "bfloat16": 3e-2}
+# A shorter step is noisier across ReLU's kinks, so an ordinary model keeps its whole norm.
+_MOVING_HEADROOM = 4
 _MOST_GROUPS = 64
 
 
@@ -45,8 +47,10 @@ def curvature_at(gradients: Gradients, values: Sequence[Any], batch: Batch) -> f
     if not (length := float(tf.norm(gradient))):
         return 0.0
     direction = gradient / length
-    # Not the weights' norm, which an embedding's unused rows would swell.
-    size = max(float(tf.reduce_sum(abs(direction * gradients.weights(values)))), 1.0)
+    weights = gradients.weights(values)
+    # Weights that hardly move, such as an embedding's unused rows, must not lengthen the step.
+    moving = _MOVING_HEADROOM * float(tf.reduce_sum(abs(direction * weights)))
+    size = max(min(float(tf.norm(weights)), moving), 1.0)
     layers = gradients.state.model._flatten_layers()  # Each may have a precision of its own.
     step = size * max(_STEPS.get(layer.compute_dtype, 0.0) for layer in layers)
     ahead, behind = (

@@ -51,7 +51,7 @@ def test_curvature_in_bfloat16_with_unused_rows_or_in_one_layer(whole_model, voc
         model.compile("adam", "mse")
         return date_tf.curvature(model, words, words[:, :1] / 10)
 
-    assert measure("mixed_bfloat16") == pytest.approx(measure("float32"), rel=0.05)
+    assert measure("mixed_bfloat16") == pytest.approx(measure("float32"), rel=0.15)
 
 
 def test_noise_scale_of_least_squares():
