@@ -11,7 +11,8 @@ import tensorflow as tf
 
 from date_tf.storage.checkpoints import Checkpoint
 
-# What EarlyStopping, ReduceLROnPlateau and ModelCheckpoint remember between epochs.
+# What EarlyStopping, ReduceLROnPlateau and ModelCheckpoint remember between epochs. These and
+# `best_weights` are kept whatever else has changed.
 _SCORES = ("best", "best_epoch", "cooldown_counter", "stopped_epoch", "wait")
 _VARIABLES = (keras.Variable, tf.Variable)
 _CONTAINERS = {kind.__name__: kind for kind in (list, tuple, set, dict)}
@@ -43,7 +44,7 @@ class CallbackMemory:
             known = {name: getattr(callback, name, None) for name in _SCORES}
             scores[key] = {n: v for n, v in known.items() if isinstance(v, numbers.Real)}
             changed = self._changed(key)
-            if isinstance(callback, keras.callbacks.EarlyStopping) and callback.best_weights:
+            if getattr(callback, "best_weights", None) is not None:
                 arrays[key] = list(changed.pop("best_weights", callback.best_weights))
             # All or none: a flag may only say that some object, such as a file, has been made.
             with contextlib.suppress(_NotDataError):
