@@ -11,9 +11,12 @@ import tensorflow as tf
 
 from date_tf.storage.checkpoints import Checkpoint
 
-# What EarlyStopping, ReduceLROnPlateau and ModelCheckpoint remember between epochs. These and
-# `best_weights` are kept whatever else has changed.
-_SCORES = ("best", "best_epoch", "cooldown_counter", "stopped_epoch", "wait")
+# What EarlyStopping, ReduceLROnPlateau and ModelCheckpoint remember. These and `best_weights` are
+# kept whatever else has changed.
+_STOCK_NUMBERS = (
+    *("best", "best_epoch", "cooldown_counter", "stopped_epoch", "wait"),
+    *("_batches_seen_since_last_saving", "_last_batch_seen"),
+)
 _VARIABLES = (keras.Variable, tf.Variable)
 _CONTAINERS = {kind.__name__: kind for kind in (list, tuple, set, dict)}
 _GROUP = "callback_attributes"
@@ -38,18 +41,18 @@ class CallbackMemory:
         }
 
     def capture(self) -> Checkpoint:
-        scores, attributes = {}, {}
+        stock, attributes = {}, {}
         arrays: dict[str, list[np.ndarray]] = {_GROUP: []}
         for key, callback in self._callbacks.items():
-            known = {name: getattr(callback, name, None) for name in _SCORES}
-            scores[key] = {n: v for n, v in known.items() if isinstance(v, numbers.Real)}
+            known = {name: getattr(callback, name, None) for name in _STOCK_NUMBERS}
+            stock[key] = {n: v for n, v in known.items() if isinstance(v, numbers.Real)}
             changed = self._changed(key)
             if getattr(callback, "best_weights", None) is not None:
                 arrays[key] = list(changed.pop("best_weights", callback.best_weights))
             # All or none: a flag may only say that some object, such as a file, has been made.
             with contextlib.suppress(_NotDataError):
                 attributes[key] = {n: _encode(v, arrays[_GROUP]) for n, v in changed.items()}
-        return Checkpoint({"callbacks": scores, _GROUP: attributes}, arrays)
+        return Checkpoint({"callbacks": stock, _GROUP: attributes}, arrays)
 
     def restore(self, checkpoint: Checkpoint) -> None:
         for key, callback in self._callbacks.items():

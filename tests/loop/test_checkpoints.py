@@ -277,3 +277,16 @@ def test_resumes_a_py_dataset_exactly(settings, tmp_path):
     with pytest.raises(Crash):
         trained(tmp_path, at_batch(7, crash))
     assert_resumed(trained(tmp_path), trained(None), 6)
+
+
+def test_model_checkpoint_keeps_its_beat_across_a_resume(tmp_path):
+    def run(*more):
+        pattern = tmp_path / "{epoch}-{batch}.weights.h5"
+        saver = keras.callbacks.ModelCheckpoint(pattern, save_weights_only=True, save_freq=3)
+        train(tmp_path / "run", saver, *more)
+
+    with pytest.raises(Crash):
+        run(at_batch(6, crash))
+    run()
+    saved = sorted(path.name.partition(".")[0] for path in tmp_path.glob("*.h5"))
+    assert saved == ["1-3", "2-2", "3-1", "3-4"]
