@@ -2,10 +2,14 @@
 
 import keras
 import numpy as np
+import pytest
 
 import date_tf
 
 SHAPES = [(5, 3), (3,), (2, 2, 3, 4)]
+needs_numpy_2 = pytest.mark.skipif(
+    np.__version__ < "2", reason="Keras 3.16 cannot turn a variable into a NumPy 1 array"
+)
 
 
 def problem(steps=6, shapes=SHAPES, seed=0):

@@ -90,7 +90,7 @@ def _encode(value: Any, arrays: list[np.ndarray]) -> Any:
         items = value.items() if isinstance(value, dict) else value
         return [type(value).__name__, [_encode(item, arrays) for item in items]]
     if isinstance(value, (np.ndarray, np.generic, tf.Tensor, *_VARIABLES)):
-        array = np.asarray(value)
+        array = np.asarray(value.numpy() if isinstance(value, _VARIABLES) else value)
         if array.dtype.kind in "biuf":
             arrays.append(array)
             return ["tensor" if isinstance(value, tf.Tensor) else "array", len(arrays) - 1]

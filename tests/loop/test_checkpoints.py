@@ -186,7 +186,10 @@ class Cooling(keras.callbacks.Callback):
 @pytest.mark.parametrize(
     "make",
     [
-        lambda: keras.callbacks.LearningRateScheduler(lambda epoch, rate: rate / 2),
+        pytest.param(
+            lambda: keras.callbacks.LearningRateScheduler(lambda epoch, rate: rate / 2),
+            marks=toys.needs_numpy_2,
+        ),
         lambda: keras.callbacks.SwapEMAWeights(swap_on_epoch=True),
         Cooling,
     ],
@@ -279,6 +282,7 @@ def test_resumes_a_py_dataset_exactly(settings, tmp_path):
     assert_resumed(trained(tmp_path), trained(None), 6)
 
 
+@toys.needs_numpy_2
 def test_model_checkpoint_keeps_its_beat_across_a_resume(tmp_path):
     def run(*more):
         pattern = tmp_path / "{epoch}-{batch}.weights.h5"

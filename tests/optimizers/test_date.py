@@ -278,7 +278,7 @@ def _with_exclusions():
         ),
     ],
 )
-@pytest.mark.skipif(np.__version__ < "2", reason="Keras 3.16 cannot save any model under NumPy 1")
+@toys.needs_numpy_2
 def test_a_model_saved_in_mid_run_goes_on_exactly(make, dtype, tmp_path, policy):
     policy(dtype)
     model, (x, y) = toys.classifier(make()), toys.data()
