@@ -136,7 +136,7 @@ class Workload(abc.ABC):
         """`load`, with the last twelfth of the training set held out when tuning needs that."""
         if self.has_validation or split == "test" or not self.tune:
             return self._load_once(split)
-        everything = tuple(map(as_arrays, self._load_once("train")))
+        everything = self._training_arrays
         edge = len(tf.nest.flatten(everything)[0]) * 11 // 12
         return rows_of(everything, slice(edge) if split == "train" else slice(edge, None))
 
@@ -147,6 +147,10 @@ class Workload(abc.ABC):
             takes_self = "self" in inspect.signature(value.__func__).parameters
             return value if takes_self else value.__func__
         return value
+
+    @functools.cached_property
+    def _training_arrays(self) -> tuple[Any, ...]:
+        return tuple(map(as_arrays, self._load_once("train")))
 
     @functools.cached_property
     def _float32_twin(self) -> Any:

@@ -9,15 +9,20 @@ import tensorflow as tf
 type ClassWeights = Mapping[Any, float]
 
 
-def weigh(labels: Any, class_weight: ClassWeights) -> Any:
-    """A soft label counts as its nearest class, and a class that is not named has weight 1."""
+def pairs(class_weight: ClassWeights) -> list[tuple[int, float]]:
+    """Each class and its weight, in order."""
     try:
-        named = sorted((int(key), float(weight)) for key, weight in class_weight.items())
+        return sorted((int(key), float(weight)) for key, weight in class_weight.items())
     except (AttributeError, TypeError, ValueError):
         raise ValueError(
             "`class_weight` must be a dict from whole numbers to weights. "
             f"Received: class_weight={class_weight!r}"
         ) from None
+
+
+def weigh(labels: Any, class_weight: ClassWeights) -> Any:
+    """A soft label counts as its nearest class, and a class that is not named has weight 1."""
+    named = pairs(class_weight)
     classes = tf.constant([key for key, _ in named], tf.int64)
     labels = tf.convert_to_tensor(labels)
     if labels.shape.rank > 1:

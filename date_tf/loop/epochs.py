@@ -56,7 +56,8 @@ class Epochs:
             self._progress = stack.enter_context(contextlib.closing(self._make_progress()))
             stack.callback(self._end_pass)
             self.callbacks.on_train_begin()
-            self._memory = CallbackMemory(self.callbacks.callbacks)
+            if self.saver:
+                self._memory = CallbackMemory(self.callbacks.callbacks)
             if checkpoint:
                 self._resume(checkpoint)
             logs: dict[str, Any] = {}

@@ -6,6 +6,8 @@ from typing import Any
 
 import keras
 
+from date_tf.loop import class_weights
+
 # Release 0.1.0 did not record this part.
 DETAILS = "details"
 # They change from one process to the next, or are state that the checkpoint restores.
@@ -20,19 +22,21 @@ def describe(model: Any, class_weight: Any, **run: Any) -> dict[str, Any]:
         optimizer = optimizer.inner_optimizer
     layers = dict(enumerate(model._flatten_layers(include_self=False)))
     losses = dict(enumerate((model._compile_loss and model._compile_loss._flat_losses) or []))
+    layer_configs = {i: _config(layer) for i, layer in layers.items()}
+    loss_configs = {i: _config(entry.loss) for i, entry in losses.items()}
     described = {
         **run,
-        "optimizer": _settings(optimizer),
-        "loss": {i: _settings(entry.loss) for i, entry in losses.items()},
-        "layers": {i: _settings(layer) for i, layer in layers.items()},
+        "optimizer": _settings(optimizer, _config(optimizer)),
+        "loss": {i: _settings(entry.loss, loss_configs[i]) for i, entry in losses.items()},
+        "layers": {i: _settings(layer, layer_configs[i]) for i, layer in layers.items()},
         "weights": {i: [*v.shape, v.trainable] for i, v in enumerate(model.weights)},
         "metrics": [list(variable.shape) for variable in model.metrics_variables],
         "optimizer_variables": len(model.optimizer.variables),
         DETAILS: {
-            "class_weight": {int(key): float(w) for key, w in (class_weight or {}).items()},
+            "class_weight": dict(class_weights.pairs(class_weight or {})),
             "loss_weights": {i: _number(entry.loss_weights) for i, entry in losses.items()},
-            "loss": {i: _number_lists(entry.loss) for i, entry in losses.items()},
-            "layers": {i: _number_lists(layer) for i, layer in layers.items()},
+            "loss": {i: _number_lists(config) for i, config in loss_configs.items()},
+            "layers": {i: _number_lists(config) for i, config in layer_configs.items()},
             "vocabularies": {
                 i: _checksum(layer.get_vocabulary())
                 for i, layer in layers.items()
@@ -50,8 +54,8 @@ def _config(owner: Any) -> dict[str, Any]:
         return {}
 
 
-def _settings(owner: Any) -> dict[str, Any]:
-    return {"class": type(owner).__name__, **_plain(_config(owner))}
+def _settings(owner: Any, config: dict[str, Any]) -> dict[str, Any]:
+    return {"class": type(owner).__name__, **_plain(config)}
 
 
 def _plain(config: dict[str, Any]) -> dict[str, Any]:
@@ -65,11 +69,11 @@ def _plain(config: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _number_lists(owner: Any) -> dict[str, Any]:
+def _number_lists(config: dict[str, Any]) -> dict[str, Any]:
     """Such as strides, or a focal loss's `alpha`."""
     return {
         str(key): value
-        for key, value in _config(owner).items()
+        for key, value in config.items()
         if key not in _LEFT_OUT | {"vocabulary"}
         and isinstance(value, list | tuple)
         and all(isinstance(item, int | float) for item in value)

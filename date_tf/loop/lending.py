@@ -1,6 +1,7 @@
 """The scope in which Keras's variables stand for tensors that the loop lends them."""
 
 import traceback
+from collections.abc import Sequence
 from typing import Any
 
 import keras
@@ -54,6 +55,14 @@ class Lending(keras.StatelessScope):
             graphs.append(graph)
             graph = graph.outer_graph
         return graphs
+
+
+def unique(variables: Sequence[Any]) -> list[Any]:
+    return list({id(variable): variable for variable in variables}.values())
+
+
+def by_id(variables: Sequence[Any], values: Sequence[Any]) -> dict[int, Any]:
+    return dict(zip(map(id, variables), values, strict=True))
 
 
 def _in_custom_gradient() -> bool:

@@ -7,7 +7,7 @@ import keras
 import tensorflow as tf
 
 from date_tf.distribute.replicas import first_copy
-from date_tf.loop.lending import Lending
+from date_tf.loop.lending import Lending, by_id, unique
 
 
 class MetricState:
@@ -15,34 +15,30 @@ class MetricState:
         self._model = model
         # A subclass's `metrics` may leave out some that are still updated, such as the loss's.
         tracked = [v for metric in keras.Model.metrics.fget(model) for v in metric.variables]
-        self.variables = list({id(v): v for v in [*model.metrics_variables, *tracked]}.values())
+        self.variables = unique([*model.metrics_variables, *tracked])
         self._at_first = [tf.convert_to_tensor(first_copy(v)) for v in self.variables]
-
-    def by_id(self, values: Sequence[Any]) -> dict[int, Any]:
-        return dict(zip(map(id, self.variables), values, strict=True))
+        self._constants: set[int] = set()
 
     def read_from(self, scope: Lending) -> list[Any]:
         return [tf.ensure_shape(scope.get_current_value(v), v.shape) for v in self.variables]
 
     def fresh(self) -> list[Any]:
-        return self.read_from(self._after_reset())
+        """The values after a reset. A variable that it leaves alone is a constant."""
+        first = by_id(self.variables, self._at_first)
+        with Lending({}, first) as scope:
+            self._model.reset_metrics()
+        self._constants = {key for key in first if scope.state_mapping[key] is first[key]}
+        return self.read_from(scope)
 
     def publish(self, values: Sequence[Any]) -> None:
         """Leaves the model's own metric objects holding `values`, as Keras's loop would."""
-        reset = self._after_reset()
-        for variable, value, first in zip(self.variables, values, self._at_first, strict=True):
-            # What a reset leaves alone is a constant. Assigning would share it out among replicas.
-            if reset.get_current_value(variable) is not first:
+        for variable, value in zip(self.variables, values, strict=True):
+            if id(variable) not in self._constants:  # Or it would be shared out among replicas.
                 variable.assign(value)
 
     def logs(self, values: Sequence[Any]) -> dict[str, Any]:
-        with Lending({}, self.by_id(values)):
+        with Lending({}, by_id(self.variables, values)):
             return _flat_tensors(self._model.get_metrics_result())
-
-    def _after_reset(self) -> Lending:
-        with Lending({}, self.by_id(self._at_first)) as scope:
-            self._model.reset_metrics()
-        return scope
 
 
 def _flat_tensors(results: dict[str, Any]) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from keras.src.random.seed_generator import global_seed_generator
 
 from date_tf.distribute.replicas import first_copy
 from date_tf.loop.carried_state import CarriedState
-from date_tf.loop.lending import Lending
+from date_tf.loop.lending import Lending, by_id, unique
 from date_tf.loop.metric_state import MetricState
 
 # Far enough apart that layers seeded 1, 2, 3... never share a stream.
@@ -27,7 +27,7 @@ class ModelState:
             getattr(layer, "states", None) for layer in layers if getattr(layer, "stateful", False)
         ]
         recurrent = [each for each in keras.tree.flatten(states) if each is not None]
-        self.variables = _unique([*model.variables, *recurrent, global_seed_generator().state])
+        self.variables = unique([*model.variables, *recurrent, global_seed_generator().state])
         self.metrics = MetricState(model)
         self.trainable = sorted(self.indices_of(model.trainable_weights))
         self.carried = self.indices_of(x.rows for x in layers if isinstance(x, CarriedState))
@@ -59,8 +59,7 @@ class ModelState:
 
     def lending(self, values: Sequence[Any], metrics: Sequence[Any]) -> Lending:
         """A scope in which Keras reads these values, and assignments reach no variable."""
-        lent = dict(zip(map(id, self.variables), values, strict=True))
-        return Lending(lent, self.metrics.by_id(metrics))
+        return Lending(by_id(self.variables, values), by_id(self.metrics.variables, metrics))
 
     def real_weights(self) -> dict[int, Any]:
         """The trainable `tf.Variable`s, as they are read away from the strategy."""
@@ -98,7 +97,3 @@ class ModelState:
             if total.dtype.is_floating and index not in self.carried:
                 total /= tf.cast(batch_rows, total.dtype)
             self.variables[index].assign(tf.cast(total, self.variables[index].dtype))
-
-
-def _unique(variables: Sequence[Any]) -> list[Any]:
-    return list({id(variable): variable for variable in variables}.values())

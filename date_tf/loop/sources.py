@@ -92,7 +92,7 @@ def rows_in(batch: Batch) -> Any:
 
 
 def take_rows[Nest](batch: Nest, start: Any, stop: Any) -> Nest:
-    return tf.nest.map_structure(lambda tensor: tensor[start:stop], batch)
+    return rows_of(batch, slice(start, stop))
 
 
 def with_rows(batch: Batch, rows: int | None) -> Batch:

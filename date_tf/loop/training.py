@@ -147,7 +147,7 @@ def fit(
         resumed_from_step = position.step
 
         listeners = keras.callbacks.CallbackList(
-            _callbacks_for(model, cluster, callbacks, resuming=checkpoint is not None),
+            _callbacks_for(cluster, callbacks, plan, resuming=checkpoint is not None),
             add_history=True,
             model=model,
             verbose=verbose,
@@ -241,13 +241,13 @@ def _first_position(
 
 
 def _callbacks_for(
-    model: Any, cluster: Cluster, callbacks: Sequence[Any] | None, resuming: bool
+    cluster: Cluster, callbacks: Sequence[Any] | None, plan: ScaledSchedule | None, resuming: bool
 ) -> list[Any]:
     listed = keras.tree.flatten(callbacks) if callbacks else []
     for callback in listed:
         if isinstance(callback, keras.callbacks.BackupAndRestore):
             raise ValueError("Give `checkpoint_dir` in place of the BackupAndRestore callback.")
-        if isinstance(callback, _RATE_CALLBACKS) and _plan_of(model.optimizer):
+        if plan and isinstance(callback, _RATE_CALLBACKS):
             kind = type(callback).__name__
             raise ValueError(f"The optimizer's plan sets the learning rate, so leave out {kind}.")
         if resuming and isinstance(callback, keras.callbacks.CSVLogger):
