@@ -110,6 +110,8 @@ class Evaluation:
             asked = min(pace.steps, self.steps - done) if self.steps else pace.steps
             outcome = self._loop.run(iterator, metrics, asked)
             metrics, done = outcome.metrics, done + outcome.steps
+            if not done:
+                raise ValueError("The dataset to evaluate on gave no batches when started again.")
             if outcome.steps:
                 callbacks.on_test_batch_end(done - 1, outcome.logs)
             if outcome.stop != Stop.NONE or done == self.steps or model.stop_evaluating:

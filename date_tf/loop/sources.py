@@ -13,11 +13,13 @@ import keras
 import tensorflow as tf
 
 from date_tf import arguments
-from date_tf.loop import autotuner, py_datasets
+from date_tf.loop import autotuner, generators, py_datasets
 from date_tf.loop.arrays import as_arrays, rows_of
 from date_tf.loop.class_weights import ClassWeights, weigh
 
 type Batch = dict[str, Any]
+
+_NO_PART = tf.type_spec_from_value(None)
 
 
 class Source:
@@ -174,7 +176,8 @@ class DatasetSource(Source):
         self.endless = cardinality == tf.data.INFINITE_CARDINALITY
         self.pass_length = self.steps_per_epoch = cardinality if cardinality > 0 else None
 
-        first = list(dataset.take(2 if batch_size and cardinality < 0 else 1))
+        with generators.putting_back():
+            first = list(dataset.take(2 if batch_size and cardinality < 0 else 1))
         if not first:
             raise ValueError("The dataset is empty.")
         self.first_batch = first[0]
@@ -183,6 +186,8 @@ class DatasetSource(Source):
             shapes = tf.nest.map_structure(lambda tensor: tuple(tensor.shape), first[0])
             raise ValueError(f"The dataset must be batched, but its first element is {shapes}.")
         found = int(rows_in(first[0]))
+        if not found:
+            raise ValueError("The dataset's first batch is empty. Filter such batches out.")
         only_batch = cardinality == 1 or (cardinality < 0 and len(first) == 1)
         if batch_size and (found > batch_size or (found < batch_size and not only_batch)):
             raise ValueError(
@@ -196,19 +201,23 @@ class DatasetSource(Source):
             return iter(self._as_batches(self._data(pass_index, offset)).prefetch(2))
         # A seeded shuffle gives its nth order to its nth iterator.
         for _ in range(self._passes_opened, pass_index):
-            iter(self._dataset).get_next_as_optional()
+            with generators.putting_back():
+                iter(self._dataset).get_next_as_optional()
         self._passes_opened = pass_index + 1
         return iter(self._dataset.skip(offset) if offset else self._dataset)
 
     def _as_batches(self, dataset: Any) -> Any:
         if not isinstance(dataset, tf.data.Dataset):
             raise ValueError(f"`x` must return a tf.data.Dataset. Received: {type(dataset)}")
-        if not all(isinstance(s, tf.TensorSpec) for s in tf.nest.flatten(dataset.element_spec)):
-            raise ValueError(f"The dataset must hold dense tensors. Found: {dataset.element_spec}")
-        if any(spec.shape.rank is None for spec in tf.nest.flatten(dataset.element_spec)):
+        spec = dataset.element_spec
+        parts = spec if isinstance(spec, tuple) else (spec,)
+        given = tf.nest.flatten([part for part in parts if part != _NO_PART])
+        if not all(isinstance(each, tf.TensorSpec) for each in given):
+            raise ValueError(f"The dataset must hold dense tensors. Found: {spec}")
+        if any(each.shape.rank is None for each in given):
             raise ValueError(
                 "The dataset's shapes are unknown: give `from_generator` an `output_signature`, or "
-                f"map `tf.ensure_shape` over it. Found: {dataset.element_spec}"
+                f"map `tf.ensure_shape` over it. Found: {spec}"
             )
 
         def convert(*parts: Any) -> Batch:

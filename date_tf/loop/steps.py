@@ -169,18 +169,22 @@ class Steps:
             stop = tf.where(alike, stop, _code(Stop.WORKERS_DISAGREE))
 
         optimizer = self._model.optimizer
+        # An empty batch, such as a filter may leave, has no mean and changes nothing.
+        is_empty = share.batch_rows == 0
+        after = [tf.where(is_empty, old, new) for old, new in zip(metrics, after, strict=True)]
         if self._training:
             if not isinstance(optimizer, keras.optimizers.LossScaleOptimizer):  # It skips the step.
                 finite = replicas.all_finite(list(sums["gradients"].values()))
-                stop = tf.where(finite, stop, _code(Stop.NON_FINITE_GRADIENT))
-            stop = tf.where(tf.math.is_finite(sums["loss"]), stop, _code(Stop.NON_FINITE_LOSS))
+                stop = tf.where(finite | is_empty, stop, _code(Stop.NON_FINITE_GRADIENT))
+            finite = tf.math.is_finite(sums["loss"])
+            stop = tf.where(finite | is_empty, stop, _code(Stop.NON_FINITE_LOSS))
         if self._training or sums["changes"]:
             update: Callable[..., None] = self._update
             if self._layout.jit_compile and not self._layout.static_shapes:
                 # A new function for each replica, since each closes over other variables.
                 update = tf.function(lambda *a: self._update(*a), autograph=False, jit_compile=True)
             with replicas.acting_alone(optimizer, self._state.variables):
-                sound = stop == _code(Stop.NONE)
+                sound = (stop == _code(Stop.NONE)) & ~is_empty
                 tf.cond(sound, lambda: update(sums, share.batch_rows), lambda: None)
         return stop, after
 

@@ -2,6 +2,7 @@ import keras
 import numpy as np
 import pandas as pd
 import pytest
+import tensorflow as tf
 import toys
 
 import date_tf
@@ -90,3 +91,59 @@ def test_pandas_data_trains_as_in_stock_fit():
         fit(model, table, labels, shuffle=False, validation_split=0.2, verbose=0)
         weights.append(model.get_weights())
     toys.assert_close(*weights)
+
+
+def refilling():
+    """X and Y in five batches, each in the same two arrays."""
+    x, y = X[:10].copy(), Y[:10].copy()
+    for start in range(0, 50, 10):
+        x[:], y[:] = X[start : start + 10], Y[start : start + 10]
+        yield x, y
+
+
+class Rewinding:
+    def __iter__(self):
+        self.batches = refilling()
+        return self
+
+    def __next__(self):
+        return next(self.batches)
+
+
+def generated(source):
+    signature = tf.TensorSpec((None, 6)), tf.TensorSpec((None,), tf.int32)
+    return tf.data.Dataset.from_generator(lambda: source, output_signature=signature)
+
+
+@pytest.mark.parametrize("make", [refilling, Rewinding])
+def test_reading_ahead_neither_loses_nor_repeats_a_generators_batches(make):
+    dataset = generated(make()).map(lambda x, y: (x + 1, y * 2)).batch(2).unbatch()
+    source = sources.make_source(dataset, batch_size=10)
+    labels = [batch["y"].numpy() for batch in source.open(0, 0)]
+    np.testing.assert_array_equal(np.concatenate(labels), Y * 2)
+
+
+def test_a_cached_generator_is_whole_in_a_later_pass():
+    batches = iter([(X[start : start + 10], Y[start : start + 10]) for start in range(0, 50, 10)])
+    source = sources.make_source(generated(batches).cache(), batch_size=None)
+    np.testing.assert_array_equal(np.concatenate([b["y"] for b in source.open(2, 1)]), Y[10:])
+
+
+def test_a_spent_generator_is_not_scored_as_zero():
+    with pytest.raises(ValueError, match="gave no batches when started again"):
+        date_tf.fit(toys.classifier(), X, Y, validation_data=generated(refilling()), verbose=0)
+
+
+def test_empty_batches_and_absent_weights_change_nothing():
+    def trained(*edges):
+        def rows(start, stop):
+            return tf.constant(X)[start:stop], tf.constant(Y)[start:stop], None
+
+        data = tf.data.Dataset.from_tensor_slices((list(edges[:-1]), list(edges[1:]))).map(rows)
+        model = toys.classifier(keras.optimizers.Adam(), keras.layers.BatchNormalization)
+        history = date_tf.fit(model, data, verbose=0).history
+        return [*model.get_weights(), history["loss"], history["accuracy"]]
+
+    toys.assert_close(trained(0, 16, 16, 32), trained(0, 16, 32), 0)
+    with pytest.raises(ValueError, match="first batch is empty"):
+        trained(0, 0, 16)

@@ -1,0 +1,69 @@
+"""Lets a dataset be read ahead without using up the generator behind it.
+
+In `from_generator(lambda: generator)`, each iterator goes on from where the last one stopped.
+"""
+
+import collections
+import contextlib
+import copy
+import inspect
+import threading
+from collections.abc import Callable, Generator, Iterator
+from typing import Any
+from unittest import mock
+
+import tensorflow as tf
+
+_GeneratorState = tf.data.Dataset._GeneratorState
+_get_iterator = _GeneratorState.get_iterator
+_ONE_AT_A_TIME = threading.RLock()
+
+
+@contextlib.contextmanager
+def putting_back() -> Generator[None, None, None]:
+    """What the block takes from such a generator comes again in the dataset's next iterator."""
+
+    def stand_in(state: Any, key: Any) -> Any:
+        if not isinstance(state._generator, _Replaying):
+            state._generator = _Replaying(state._generator)
+        return _get_iterator(state, key)
+
+    with (
+        _ONE_AT_A_TIME,
+        mock.patch.object(_GeneratorState, "get_iterator", stand_in),
+        mock.patch.object(_Replaying, "keeps", True),
+    ):
+        yield
+
+
+class _Replaying:
+    """Stands in for the function that `from_generator` was given."""
+
+    keeps = False
+
+    def __init__(self, make: Callable[..., Any]) -> None:
+        self._make = make
+        self._kept: dict[Iterator[Any], collections.deque[Any]] = {}
+
+    def __call__(self, *arguments: Any) -> Any:
+        made = self._make(*arguments)
+        # An `__iter__` written in Python may start its object again.
+        if not isinstance(made, Iterator) or inspect.isfunction(type(made).__iter__):
+            return made
+        if self.keeps and self._make(*arguments) is made:
+            return _keeping(self._kept.setdefault(made, collections.deque()), made)
+        return _using_up(self._kept[made], made) if made in self._kept else made
+
+
+def _keeping(kept: collections.deque[Any], rest: Iterator[Any]) -> Iterator[Any]:
+    yield from list(kept)
+    for item in rest:
+        kept.append(copy.deepcopy(item))  # The generator may fill the same array again.
+        yield item
+
+
+def _using_up(kept: collections.deque[Any], rest: Iterator[Any]) -> Iterator[Any]:
+    while kept:
+        yield kept.popleft()
+    for item in rest:  # `yield from` would close the generator along with this one.
+        yield item
