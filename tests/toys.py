@@ -118,3 +118,27 @@ class TripledCount(keras.metrics.Metric):
 
     def reset_state(self):
         self.count.assign(0.0)
+
+
+class Extremes(keras.metrics.Metric):
+    """Keeps a maximum, a whole minimum, the last batch's mean and a moving mean."""
+
+    def __init__(self):
+        super().__init__(name="extremes")
+        self.greatest, self.last, self.moving = (self.add_variable((), "zeros") for _ in range(3))
+        self.least = self.add_variable((), "zeros", "int32")
+
+    def update_state(self, labels, outputs, sample_weight=None):
+        ops = keras.ops
+        self.greatest.assign(ops.maximum(self.greatest, ops.max(outputs)))
+        least = ops.cast(10 * ops.min(outputs), "int32")
+        self.least.assign(ops.where(least < self.least, least, self.least))
+        self.last.assign(ops.mean(outputs))
+        self.moving.assign(0.9 * self.moving + 0.1 * ops.mean(outputs))
+
+    def result(self):
+        return {name: getattr(self, name) for name in ("greatest", "least", "last", "moving")}
+
+    def reset_state(self):
+        super().reset_state()
+        self.greatest.assign(-np.inf)

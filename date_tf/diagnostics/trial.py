@@ -13,7 +13,7 @@ import tensorflow as tf
 from date_tf.diagnostics import measures
 from date_tf.diagnostics.gradients import Gradients
 from date_tf.loop import layout, sources
-from date_tf.loop.model_state import ModelState
+from date_tf.loop.model_state import ModelState, assign_each
 from date_tf.loop.training import fit
 
 # Shares of a baseline run's examples. Together they stay under a fifth of it.
@@ -58,8 +58,7 @@ def _restoring(state: ModelState) -> Generator[None, None, None]:
     try:
         yield
     finally:
-        for variable, value in zip(variables, values, strict=True):
-            variable.assign(value)
+        assign_each(variables, values)
         model.history = history
 
 

@@ -62,16 +62,14 @@ def arises_in_training(state: ModelState, batch: Batch, usual_losses: int) -> bo
     exempt |= state.carried | state.seeds
 
     def rehearse(start: int, stop: int) -> tuple[dict[int, Any], list[float]]:
-        values = state.for_piece(state.read(), start, stop - start)
-        with state.lending(values, state.metrics.fresh()) as scope:
+        with state.rehearsing(start, stop) as scope:
             predict(state.model, take_rows(batch, start, stop), training=True)
-        assigned = state.assigned(scope, values).items()
-        stored = {i: new for i, new in assigned if i not in exempt}
+        stored = {i: new for i, new in state.assigned(scope).items() if i not in exempt}
         return stored, [float(tf.reduce_sum(loss)) for loss in scope.losses]
 
     before = state.read()
     stored, added = rehearse(0, ROWS)
-    if _undo_writes(state, before):
+    if state.undo_writes(before):
         return True
     if not stored and len(added) <= usual_losses:
         return False
@@ -86,15 +84,3 @@ def _is_stock(layer: Any) -> bool:
     """Whether it runs only Keras's code, which needs no rehearsal."""
     foreign = isinstance(layer, keras.layers.Lambda | keras.layers.TFSMLayer)
     return type(layer).__module__.startswith("keras.") and not foreign
-
-
-def _undo_writes(state: ModelState, before: list[Any]) -> bool:
-    """Whether there were any. A SavedModel in the model writes to its real variables."""
-    written = [
-        (variable, value)
-        for variable, value in zip(state.variables, before, strict=True)
-        if not variable.trainable and not tf.reduce_all(variable.value == value)
-    ]
-    for variable, value in written:
-        variable.assign(value)
-    return bool(written)

@@ -11,7 +11,7 @@ from keras.src.trainers.trainer import model_supports_jit
 from date_tf import arguments
 from date_tf.distribute import hardware, replicas
 from date_tf.distribute.cluster import Cluster
-from date_tf.loop import coupling, probe
+from date_tf.loop import coupling, metric_merges, probe
 from date_tf.loop.model_state import ModelState
 from date_tf.loop.sources import Source
 from date_tf.optimizers.whole_batch import track_stray_variables
@@ -25,6 +25,7 @@ class Layout:
     pieces_at_once: How many pieces a replica may have under way.
     is_split: Whether a batch has more than one piece.
     has_data_divisors: Whether the pieces must first agree on their losses' divisors.
+    metric_merges: For each of the metrics' variables, if there are several replicas.
     jit_compile: Whether XLA compiles the passes and the update.
     static_shapes: Whether a replica's whole step is one XLA program, as on a TPU.
     """
@@ -34,6 +35,7 @@ class Layout:
     pieces_at_once: int
     is_split: bool
     has_data_divisors: bool
+    metric_merges: list[metric_merges.Merge]
     jit_compile: bool
     static_shapes: bool
 
@@ -118,6 +120,7 @@ def choose_layout(
         pieces_at_once=at_once or cut.at_once,
         is_split=is_split,
         has_data_divisors=is_split and prober.has_data_divisors(),
+        metric_merges=metric_merges.find(state, source.first_batch, training) if count > 1 else [],
         jit_compile=_wants_xla(model, jit_compile, on_tpu, accelerated),
         static_shapes=on_tpu,
     )

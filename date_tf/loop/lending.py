@@ -31,6 +31,9 @@ class Lending(keras.StatelessScope):
         in_function = not all(graph.is_control_flow_graph for graph in self._inner_graphs())
         return None if in_function or (variable.trainable and _in_custom_gradient()) else value
 
+    def has_changed(self, variable: Any) -> bool:
+        return self.state_mapping[id(variable)] is not self._lent[id(variable)]
+
     def add_update(self, update: tuple[Any, Any]) -> None:
         variable, value = update
         if self._inner_graphs():

@@ -16,6 +16,11 @@ from date_tf.loop.metric_state import MetricState
 _SEED_STRIDE = 1_000_003
 
 
+def assign_each(variables: Sequence[Any], values: Sequence[Any]) -> None:
+    for variable, value in zip(variables, values, strict=True):
+        variable.assign(value)
+
+
 class ModelState:
     """Reads, lends and merges the values of a built model's variables."""
 
@@ -41,8 +46,7 @@ class ModelState:
         return [tf.convert_to_tensor(variable.value) for variable in self.variables]
 
     def assign(self, values: Sequence[Any]) -> None:
-        for variable, value in zip(self.variables, values, strict=True):
-            variable.assign(value)
+        assign_each(self.variables, values)
         for layer in self.model._flatten_layers():
             if isinstance(layer, keras.layers.Normalization):  # It computes with copies of them.
                 layer.finalize_state()
@@ -61,24 +65,40 @@ class ModelState:
         """A scope in which Keras reads these values, and assignments reach no variable."""
         return Lending(by_id(self.variables, values), by_id(self.metrics.variables, metrics))
 
+    def rehearsing(self, start: int, stop: int, metrics: Sequence[Any] | None = None) -> Lending:
+        """Lends the present values for an eager pass on rows `start` to `stop`."""
+        values = self.for_piece(self.read(), start, stop - start)
+        return self.lending(values, metrics or self.metrics.fresh())
+
+    def undo_writes(self, before: Sequence[Any]) -> bool:
+        """Whether there were any. A SavedModel in the model writes to its real variables."""
+        written = [
+            (variable, value)
+            for variable, value in zip(self.variables, before, strict=True)
+            if not variable.trainable and not tf.reduce_all(variable.value == value)
+        ]
+        for variable, value in written:
+            variable.assign(value)
+        return bool(written)
+
     def real_weights(self) -> dict[int, Any]:
         """The trainable `tf.Variable`s, as they are read away from the strategy."""
         return {index: first_copy(self.variables[index]) for index in self.trainable}
 
-    def assigned(self, scope: Any, before: Sequence[Any]) -> dict[int, Any]:
+    def assigned(self, scope: Lending) -> dict[int, Any]:
         """The new values of the variables that a forward pass assigned to."""
         if scope.state_mapping.keys() - map(id, [*self.variables, *self.metrics.variables]):
             raise ValueError(
                 "The model assigns to a variable that is not among `model.variables`, so the "
                 "change could not be kept. Make it with `add_weight`, or store it on a layer."
             )
-        after = map(scope.get_current_value, self.variables)
-        return {index: new for index, new in enumerate(after) if new is not before[index]}
+        changed = ((i, v) for i, v in enumerate(self.variables) if scope.has_changed(v))
+        return {index: scope.get_current_value(variable) for index, variable in changed}
 
-    def changes(self, scope: Any, before: Sequence[Any], start: Any, rows: Any) -> dict[int, Any]:
+    def changes(self, scope: Lending, start: Any, rows: Any) -> dict[int, Any]:
         """What a piece assigned, in a form that sums over pieces."""
         changes = {}
-        for index, new in self.assigned(scope, before).items():
+        for index, new in self.assigned(scope).items():
             variable = self.variables[index]
             if index in self.carried:
                 after = variable.shape[0] - start - tf.shape(new)[0]

@@ -27,6 +27,10 @@ def score(model: Any, batch: Batch, outputs: Any, training: bool) -> Any:
     return tf.reduce_sum(model._compute_loss(*given, training=training))
 
 
+def measure(model: Any, batch: Batch, outputs: Any) -> None:
+    model.compute_metrics(batch["x"], batch.get("y"), outputs, batch.get("sample_weight"))
+
+
 def predict_and_score(model: Any, batch: Batch, training: bool) -> tuple[Any, Any]:
     """The model's outputs and loss, as its own `train_step` would get them."""
     outputs = predict(model, batch, training)
@@ -72,14 +76,14 @@ class Piece:
                 with losses.corrected(model, share):
                     outputs, loss = predict_and_score(model, batch, self._training)
             model._loss_tracker.update_state(loss, sample_weight=share.rows)
-            model.compute_metrics(batch["x"], batch.get("y"), outputs, batch.get("sample_weight"))
+            measure(model, batch, outputs)
             # In the scope, since `keras.remat` runs layers again.
             gradients = tape.gradient(loss, weights, tf.cast(fraction * loss_scale, loss.dtype))
 
         sums = {
             "loss": tf.cast(loss, tf.float32) * fraction,
             "gradients": self._joined(*gradients),
-            "changes": state.changes(scope, values, start, rows),
+            "changes": state.changes(scope, start, rows),
         }
         return sums, state.metrics.read_from(scope)
 

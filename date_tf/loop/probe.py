@@ -59,13 +59,12 @@ def trial(
             (t.shape.num_elements() or 0) * t.dtype.size for t in outputs if t.dtype.is_floating
         )
 
-    values = state.for_piece(state.read(), start, stop - start)
     piece = take_rows(batch, start, stop)
     context: Any = losses.measuring(state.model)
     if whole:
         share = losses.Share(float(stop - start), float(ROWS), whole.measures.divisors)
         context = losses.corrected(state.model, share)
-    with state.lending(values, state.metrics.fresh()) as scope, context as measures:
+    with state.rehearsing(start, stop) as scope, context as measures:
         op_callbacks.add_op_callback(count)
         try:
             # The first half has shown whether the layers mix examples, so the second may skip them.

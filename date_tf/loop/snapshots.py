@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from date_tf.loop.callback_memory import CallbackMemory
-from date_tf.loop.model_state import ModelState
+from date_tf.loop.model_state import ModelState, assign_each
 from date_tf.storage.checkpoints import Checkpoint, CheckpointFolder
 
 
@@ -55,10 +55,7 @@ def restore(state: ModelState, checkpoint: Checkpoint) -> None:
     """Call this after `on_train_begin`, which resets the history."""
     model = state.model
     state.assign(checkpoint.arrays["model"])
-    for variable, value in zip(
-        model.optimizer.variables, checkpoint.arrays["optimizer"], strict=True
-    ):
-        variable.assign(value)
+    assign_each(model.optimizer.variables, checkpoint.arrays["optimizer"])
     model.history.epoch = checkpoint.record["epoch"]
     model.history.history = checkpoint.record["history"]
 

@@ -159,11 +159,12 @@ class Steps:
         sums, after = self._passes(share, values, metrics)
         stop = _code(Stop.NONE)
         if self._strategy.num_replicas_in_sync > 1:
-            gains = [new - old for new, old in zip(after, metrics, strict=True)]
-            sums, gains, signatures, squares = replicas.sum_over_replicas(
-                (sums, gains, signature, signature**2)
+            merges = list(zip(self._layout.metric_merges, metrics, strict=True))
+            terms = [how.term(old, after[i], share) for i, (how, old) in enumerate(merges)]
+            sums, totals, signatures, squares = replicas.sum_over_replicas(
+                (sums, terms, signature, signature**2)
             )
-            after = _add(metrics, gains)
+            after = [how.result(old, totals[i]) for i, (how, old) in enumerate(merges)]
             # Judged by the variance, so that all workers reach one verdict.
             alike = tf.reduce_all(squares * self._strategy.num_replicas_in_sync == signatures**2)
             stop = tf.where(alike, stop, _code(Stop.WORKERS_DISAGREE))

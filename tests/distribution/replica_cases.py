@@ -7,6 +7,7 @@ from unittest import mock
 import keras
 import numpy as np
 import odd_layers
+import pytest
 import tensorflow as tf
 import toys
 from keras import layers
@@ -113,6 +114,15 @@ def a_metric_with_a_constant(strategy):
     return [date_tf.evaluate(model, X, Y, batch_size=size, verbose=0)[1] for size in (16, 8)]
 
 
+def metrics_that_keep_no_sum(strategy):
+    with strategy.scope():
+        model = toys.classifier(keras.optimizers.SGD(0.1))
+        model.compile(model.optimizer, model.loss, metrics=[toys.Extremes()])
+    history = date_tf.fit(model, X, Y, validation_data=(X, Y), shuffle=False, **QUIET)
+    assert history.history["val_greatest"][-1] == pytest.approx(np.max(model(X)), abs=1e-5)
+    return outcome(model, history)
+
+
 def own_loop_with_date(strategy):
     """The optimizer is built on first use, inside a traced replica."""
     with strategy.scope():
@@ -182,6 +192,7 @@ CASES = {
         odd_uses_of_variables,
         eager_steps,
         a_metric_with_a_constant,
+        metrics_that_keep_no_sum,
         own_loop_with_date,
         evaluation_counts_each_example_once,
         overflow_on_the_last_replica,
