@@ -65,5 +65,6 @@ def _keeping(kept: collections.deque[Any], rest: Iterator[Any]) -> Iterator[Any]
 def _using_up(kept: collections.deque[Any], rest: Iterator[Any]) -> Iterator[Any]:
     while kept:
         yield kept.popleft()
-    for item in rest:  # `yield from` would close the generator along with this one.
+    # `yield from` would close the generator along with this one.
+    for item in rest:  # noqa: UP028
         yield item

@@ -57,9 +57,15 @@ def everything_at_once(strategy, **arguments):
     return outcome(model, date_tf.fit(model, *data[:2], **QUIET, **arguments))
 
 
+def micro_batches(strategy, **arguments):
+    """Each replica has more than one. A single device has none, to be the reference."""
+    count = strategy.num_replicas_in_sync
+    size = None if count == 1 else 16 // count - 1
+    return everything_at_once(strategy, micro_batch_size=size, **arguments)
+
+
 def micro_batches_under_xla(strategy):
-    micro_batch_size = None if strategy.num_replicas_in_sync == 1 else 3
-    return everything_at_once(strategy, micro_batch_size=micro_batch_size, jit_compile=True)
+    return micro_batches(strategy, jit_compile=True)
 
 
 def tpu_shapes(strategy):
@@ -185,6 +191,7 @@ CASES = {
     case.__name__: case
     for case in (
         everything_at_once,
+        micro_batches,
         micro_batches_under_xla,
         tpu_shapes,
         bare_optimizer_with_accumulation,

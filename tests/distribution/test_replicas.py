@@ -12,18 +12,20 @@ import date_tf
 from date_tf.loop import layout, metric_merges, sources
 from date_tf.loop.steps import Steps
 
-# Tracing takes longer with each replica, so only four of them run every case.
-CORE = [
-    "everything_at_once",
-    "micro_batches_under_xla",
-    "evaluation_counts_each_example_once",
-    "overflow_on_the_last_replica",
-]
+# Each replica is traced and compiled by itself, so only four of them run every case.
+CORE = ["evaluation_counts_each_example_once", "overflow_on_the_last_replica"]
 SETUPS = {
-    2: CORE,
+    2: [*CORE, "everything_at_once"],
     4: list(replica_cases.CASES),
-    8: CORE,
-    "two workers": [*CORE, "bare_optimizer_with_accumulation", "soap", "odd_uses_of_variables"],
+    8: [*CORE, "micro_batches"],
+    "two workers": [
+        *CORE,
+        "micro_batches_under_xla",
+        "bare_optimizer_with_accumulation",
+        "soap",
+        "odd_uses_of_variables",
+        "metrics_that_keep_no_sum",
+    ],
 }
 
 
