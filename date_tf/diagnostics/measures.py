@@ -15,6 +15,8 @@ from date_tf.loop.sources import Batch, rows_in
 _STEPS = {"float64": 1e-6, "float32": 3e-4, "float16": 1e-2, "bfloat16": 3e-2}
 # A shorter step is noisier across ReLU's kinks, so an ordinary model keeps its whole norm.
 _MOVING_HEADROOM = 4
+# The step is shortened while the gradient bends along it by more than this share of its change.
+_MOST_BEND, _MOST_STEPS = 0.1, 6
 _MOST_GROUPS = 64
 
 
@@ -52,10 +54,17 @@ def curvature_at(gradients: Gradients, values: Sequence[Any], batch: Batch) -> f
     moving = _MOVING_HEADROOM * float(tf.reduce_sum(abs(direction * weights)))
     size = max(min(float(tf.norm(weights)), moving), 1.0)
     layers = gradients.state.model._flatten_layers()  # Each may have a precision of its own.
-    step = size * max(_STEPS.get(layer.compute_dtype, 0.0) for layer in layers)
-    ahead, behind = (
-        gradients.at(gradients.moved(values, s * direction), batch) for s in (step, -step)
-    )
+    fraction = max(_STEPS.get(layer.compute_dtype, 0.0) for layer in layers)
+    for shortenings in range(_MOST_STEPS):
+        step = size * fraction / 4**shortenings
+        ahead, behind = (
+            gradients.at(gradients.moved(values, s * direction), batch) for s in (step, -step)
+        )
+        change = float(tf.norm(ahead - behind))
+        is_straight = float(tf.norm(ahead + behind - 2 * gradient)) < _MOST_BEND * change
+        # A smaller change would be lost among rounding errors and ReLU's kinks.
+        if is_straight or change / 2 < math.sqrt(fraction) * length:
+            break
     return float(tf.reduce_sum((ahead - behind) * direction)) / (2 * step)
 
 

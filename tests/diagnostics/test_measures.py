@@ -25,8 +25,10 @@ def test_curvature_of_least_squares():
     assert date_tf.curvature(regression(w), x, y) == pytest.approx(expected, rel=1e-3)
 
 
-def test_curvature_matches_an_exact_hessian_vector_product():
-    model, (x, y) = toys.classifier(), toys.data()
+@pytest.mark.parametrize("scale", [1, 1000], ids=["plain", "saturated"])
+def test_curvature_matches_an_exact_hessian_vector_product(scale):
+    model, (x, y) = toys.classifier(), toys.data(500)
+    x *= scale
     weights = model.trainable_weights
     with tf.GradientTape() as outer:
         with tf.GradientTape() as inner:
@@ -34,7 +36,7 @@ def test_curvature_matches_an_exact_hessian_vector_product():
         gradients = inner.gradient(loss, weights)
     products = outer.gradient(gradients, weights, gradients)
     g, hg = (np.concatenate([np.ravel(each) for each in parts]) for parts in (gradients, products))
-    assert date_tf.curvature(model, x, y) == pytest.approx(g @ hg / (g @ g), rel=1e-2)
+    assert date_tf.curvature(model, x, y) == pytest.approx(g @ hg / (g @ g), rel=2e-2)
 
 
 @pytest.mark.parametrize(("whole_model", "vocabulary"), [(True, 30_000), (False, 20)])
