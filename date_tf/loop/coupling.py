@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from date_tf.loop import losses
 from date_tf.loop.model_state import ModelState
-from date_tf.loop.piece import predict
+from date_tf.loop.piece import measure, predict
 from date_tf.loop.sources import Batch, take_rows
 
 # A trial runs on this many examples, and on each half of them.
@@ -46,6 +46,31 @@ def pools_examples(call: losses.Call) -> bool:
     pairs = (take_rows(arguments, start, start + 2) for start in range(0, ROWS, 2))
     mean = np.mean([losses.Call(call.loss, *pair).values() for pair in pairs])
     return not np.isclose(mean, whole, 1e-5, 1e-7, equal_nan=True)
+
+
+def may_sway_metrics(state: ModelState, batch: Batch, outputs: Any) -> bool:
+    """Whether splitting may change a metric, as it does a function that gives a batch's F1."""
+    if not state.metrics.custom:
+        return False
+
+    def results(rows: int) -> list[np.ndarray]:
+        """After each piece of this size, for the metrics that `compute_metrics` updates."""
+        found, custom = [], state.metrics.custom
+        with state.rehearsing(0, ROWS) as scope:
+            for start in range(0, ROWS, rows):
+                measure(state.model, *take_rows((batch, outputs), start, start + rows))
+                updated = [m for m in custom if any(map(scope.has_changed, m.variables))]
+                values = tf.nest.flatten([metric.result() for metric in updated])
+                found.append(np.hstack([[], *(np.ravel(tf.convert_to_tensor(v)) for v in values)]))
+        return found
+
+    try:
+        (whole,), running = results(ROWS), results(2)
+    except (TypeError, ValueError, tf.errors.OpError):  # Such as an AUC of one class.
+        return True
+    # A result that never moves, such as an F1 with no positive example, shows nothing.
+    never_moves = np.all(np.equal(running, whole), 0)
+    return bool(never_moves.any() or not np.allclose(running[-1], whole, 1e-4, 1e-7))
 
 
 def arises_in_training(state: ModelState, batch: Batch, usual_losses: int) -> bool:

@@ -19,7 +19,8 @@ class Lending(keras.StatelessScope):
 
     def __init__(self, state: dict[int, Any], metrics: dict[int, Any]) -> None:
         super().__init__(collect_losses=True)
-        self.state_mapping.update(state | metrics)
+        self._at_first = state | metrics
+        self.state_mapping.update(self._at_first)
         self._lent, self._graph = state, tf.compat.v1.get_default_graph()
 
     def get_current_value(self, variable: Any) -> Any:
@@ -32,7 +33,7 @@ class Lending(keras.StatelessScope):
         return None if in_function or (variable.trainable and _in_custom_gradient()) else value
 
     def has_changed(self, variable: Any) -> bool:
-        return self.state_mapping[id(variable)] is not self._lent[id(variable)]
+        return self.state_mapping[id(variable)] is not self._at_first[id(variable)]
 
     def add_update(self, update: tuple[Any, Any]) -> None:
         variable, value = update

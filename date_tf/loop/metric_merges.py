@@ -1,10 +1,8 @@
 """How the replicas' copies of a metric's variable become one after each step."""
 
 import enum
-from collections.abc import Iterable, Iterator
 from typing import Any
 
-import keras
 import numpy as np
 import tensorflow as tf
 
@@ -45,7 +43,8 @@ class Merge(enum.Enum):
 def find(state: ModelState, batch: Batch, training: bool) -> list[Merge]:
     """For each of the metrics' variables, from what an update makes of extreme values in it."""
     fresh, rows = state.metrics.fresh(), min(int(rows_in(batch)), ROWS)
-    piece, custom = take_rows(batch, 0, rows), _custom_variables(state.model)
+    piece = take_rows(batch, 0, rows)
+    custom = {id(variable) for metric in state.metrics.custom for variable in metric.variables}
 
     def updated(index: int, value: float) -> np.ndarray:
         metrics = list(fresh)
@@ -79,16 +78,3 @@ def find(state: ModelState, batch: Batch, training: bool) -> list[Merge]:
     if custom and training:
         state.undo_writes(before)
     return merges
-
-
-def _custom_variables(model: Any) -> set[int]:
-    """Keras's own metrics keep only sums."""
-    metrics = _with_parts([*model.metrics, *keras.Model.metrics.fget(model)])
-    custom = (m for m in metrics if not type(m).__module__.startswith("keras."))
-    return {id(variable) for metric in custom for variable in metric.variables}
-
-
-def _with_parts(metrics: Iterable[Any]) -> Iterator[Any]:
-    for metric in metrics:
-        yield metric
-        yield from _with_parts(getattr(metric, "metrics", []))

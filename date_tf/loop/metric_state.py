@@ -1,6 +1,6 @@
 """A model's metrics as plain tensors, which the loop carries from step to step."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import keras
@@ -11,11 +11,17 @@ from date_tf.loop.lending import Lending, by_id, unique
 
 
 class MetricState:
+    """Attributes:
+    custom: The metrics that run a user's code. Keras's own keep only sums over the examples.
+    """
+
     def __init__(self, model: Any) -> None:
         self._model = model
         # A subclass's `metrics` may leave out some that are still updated, such as the loss's.
-        tracked = [v for metric in keras.Model.metrics.fget(model) for v in metric.variables]
-        self.variables = unique([*model.metrics_variables, *tracked])
+        tracked = keras.Model.metrics.fget(model)
+        more = [variable for metric in tracked for variable in metric.variables]
+        self.variables = unique([*model.metrics_variables, *more])
+        self.custom = unique(list(filter(_is_custom, _with_parts([*model.metrics, *tracked]))))
         self._at_first = [tf.convert_to_tensor(first_copy(v)) for v in self.variables]
         self._constants: set[int] = set()
 
@@ -24,10 +30,9 @@ class MetricState:
 
     def fresh(self) -> list[Any]:
         """The values after a reset. A variable that it leaves alone is a constant."""
-        first = by_id(self.variables, self._at_first)
-        with Lending({}, first) as scope:
+        with Lending({}, by_id(self.variables, self._at_first)) as scope:
             self._model.reset_metrics()
-        self._constants = {key for key in first if scope.state_mapping[key] is first[key]}
+        self._constants = {id(v) for v in self.variables if not scope.has_changed(v)}
         return self.read_from(scope)
 
     def publish(self, values: Sequence[Any]) -> None:
@@ -39,6 +44,17 @@ class MetricState:
     def logs(self, values: Sequence[Any]) -> dict[str, Any]:
         with Lending({}, by_id(self.variables, values)):
             return _flat_tensors(self._model.get_metrics_result())
+
+
+def _with_parts(metrics: Iterable[Any]) -> Iterator[Any]:
+    for metric in metrics:
+        yield metric
+        yield from _with_parts(getattr(metric, "metrics", []))
+
+
+def _is_custom(metric: Any) -> bool:
+    code = metric._fn if type(metric) is keras.metrics.MeanMetricWrapper else type(metric)
+    return not (getattr(code, "__module__", None) or "").startswith("keras.")
 
 
 def _flat_tensors(results: dict[str, Any]) -> dict[str, Any]:

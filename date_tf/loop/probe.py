@@ -138,10 +138,20 @@ class Probe:
         if self._training and any(isinstance(x, keras.layers.BatchNormalization) for x in layers):
             # Splitting changes the statistics, so only memory justifies it.
             return _CPU_MEMORY_BYTES
+        budget = _CACHE_BYTES
         if 4 * self._weight_bytes > _CACHE_BYTES:
             # Each micro-batch reads all the weights from memory, and adds to all the gradients.
-            return min(16 * self._weight_bytes, _HEAVY_MODEL_BYTES)
-        return _CACHE_BYTES
+            budget = min(16 * self._weight_bytes, _HEAVY_MODEL_BYTES)
+        if self._sways_metrics:  # With no backward pass, few of the tensors are kept at once.
+            return max(budget, _CPU_MEMORY_BYTES if self._training else _HEAVY_MODEL_BYTES)
+        return budget
+
+    @functools.cached_property
+    def _sways_metrics(self) -> bool:
+        whole = self._whole
+        return whole is not None and coupling.may_sway_metrics(
+            self._state, self._batch, whole.outputs
+        )
 
     @functools.cached_property
     def _whole(self) -> Trial | None:

@@ -181,9 +181,9 @@ def fit(
             held_out = sources.make_source(
                 *parts, batch_size=validation_batch_size, default_batch_size=source.batch_size
             )
-            evaluation = Evaluation(
-                state, held_out, cluster, validation_steps, position.micro_batch_size, jit_compile
-            )
+            # Training's size saves a probe, but may have been chosen at a cost to the metrics.
+            rows = micro_batch_size if state.metrics.custom else position.micro_batch_size
+            evaluation = Evaluation(state, held_out, cluster, validation_steps, rows, jit_compile)
         batch_ratio = plan.scale / plan.accumulation_steps if plan else 1.0
         Epochs(
             state=state,

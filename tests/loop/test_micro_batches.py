@@ -9,7 +9,7 @@ import toys
 from keras import layers, losses, ops
 
 import date_tf
-from date_tf.loop import layout
+from date_tf.loop import layout, probe
 from date_tf.loop.steps import Steps
 
 RNG = np.random.default_rng(0)
@@ -196,3 +196,33 @@ def test_no_pass_exceeds_a_given_micro_batch_size():
 
     date_tf.fit(toys.classifier(loss=noting), *toys.data(), micro_batch_size=2, verbose=0)
     assert max(seen) == 2
+
+
+def overlap(labels, outputs):
+    found = ops.cast(outputs > 0, "float32")
+    return 2 * ops.sum(labels * found) / (ops.sum(labels + found) + 1e-7)
+
+
+def mean_gap(labels, outputs):
+    return ops.mean(ops.abs(labels - outputs))
+
+
+@pytest.mark.parametrize(
+    ("metric", "first_positive", "is_split"),
+    [(overlap, 0, False), (overlap, 100, False), (mean_gap, 0, True)],
+)
+def test_a_metric_function_sees_whole_batches_unless_it_is_a_mean(
+    metric, first_positive, is_split, monkeypatch
+):
+    monkeypatch.setattr(probe, "_CACHE_BYTES", 2**12)
+    monkeypatch.setattr(probe, "_WORTH_HALVING_VALUES", 0)
+    x, _ = toys.data(128)
+    y = (np.arange(128) >= first_positive) * (x[:, :1].T > 0).astype("float32")
+    runs = []
+    for fit in (date_tf.fit, keras.Model.fit):
+        keras.utils.set_random_seed(0)
+        model = keras.Sequential([keras.Input((6,)), layers.Dense(8), layers.Dense(1)])
+        model.compile("sgd", "mse", metrics=[metric])
+        runs.append(fit(model, x, y.T, batch_size=128, validation_data=(x, y.T), verbose=0))
+    assert (runs[0].micro_batch_size < 128) == is_split
+    toys.assert_close(*(run.history.values() for run in runs))
