@@ -124,7 +124,8 @@ class Epochs:
         position, asked = self.position, self._pace.steps
         if self.steps_per_epoch:
             asked = min(asked, self.steps_per_epoch - position.epoch_step)
-        self.callbacks.on_train_batch_begin(position.epoch_step)
+        with self.state.metrics.shown(self._metrics):
+            self.callbacks.on_train_batch_begin(position.epoch_step)
         if self.state.model._loss_tracker is not self._loss_tracker:
             raise ValueError("A callback compiled the model again. Call `fit` once for each stage.")
 
@@ -143,7 +144,8 @@ class Epochs:
         if outcome.stop not in (Stop.NONE, Stop.END_OF_DATA):
             raise self._divergence(outcome.stop)
         if outcome.steps:
-            self.callbacks.on_train_batch_end(position.epoch_step - 1, outcome.logs)
+            with self.state.metrics.shown(self._metrics):
+                self.callbacks.on_train_batch_end(position.epoch_step - 1, outcome.logs)
             self._progress.advance(position.epoch, position.step, outcome.logs)
 
         data_ended = outcome.stop == Stop.END_OF_DATA

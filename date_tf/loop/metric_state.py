@@ -1,13 +1,18 @@
 """A model's metrics as plain tensors, which the loop carries from step to step."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import contextlib
+import functools
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from typing import Any
 
 import keras
+import numpy as np
 import tensorflow as tf
+from keras.src.backend.common.stateless_scope import in_stateless_scope
 
 from date_tf.distribute.replicas import first_copy
 from date_tf.loop.lending import Lending, by_id, unique
+from date_tf.patching import patched
 
 
 class MetricState:
@@ -21,7 +26,8 @@ class MetricState:
         tracked = keras.Model.metrics.fget(model)
         more = [variable for metric in tracked for variable in metric.variables]
         self.variables = unique([*model.metrics_variables, *more])
-        self.custom = unique(list(filter(_is_custom, _with_parts([*model.metrics, *tracked]))))
+        self._metrics = unique(list(_with_parts([*model.metrics, *tracked])))
+        self.custom = list(filter(_is_custom, self._metrics))
         self._at_first = [tf.convert_to_tensor(first_copy(v)) for v in self.variables]
         self._constants: set[int] = set()
 
@@ -40,6 +46,39 @@ class MetricState:
         for variable, value in zip(self.variables, values, strict=True):
             if id(variable) not in self._constants:  # Or it would be shared out among replicas.
                 variable.assign(value)
+
+    @contextlib.contextmanager
+    def shown(self, values: list[Any]) -> Generator[None, None, None]:
+        """Lets the block read the metrics, or reset them, which then changes `values`.
+
+        Publishing takes about as long as a small step, so it waits for the first such call.
+        """
+        used = False
+
+        def use(method: Callable[[], Any]) -> Any:
+            nonlocal used
+            if not used and tf.executing_eagerly() and not in_stateless_scope():
+                used = True
+                self.publish(values)
+            return method()
+
+        with contextlib.ExitStack() as stack:
+            for metric in self._metrics:
+                for name in ("result", "reset_state"):
+                    method = functools.partial(use, getattr(metric, name))
+                    stack.enter_context(patched(metric, name, method))
+            yield
+        if used:
+            self._take_resets(values)
+
+    def _take_resets(self, values: list[Any]) -> None:
+        """Any other change is from an evaluation, which should not reach the run's metrics."""
+        fresh, taken = by_id(self.variables, self.fresh()), by_id(self.variables, values)
+        for metric in self._metrics:
+            own = [v for v in metric.variables if id(v) not in self._constants]
+            if all(np.array_equal(variable.numpy(), fresh[id(variable)]) for variable in own):
+                taken |= {id(variable): fresh[id(variable)] for variable in own}
+        values[:] = taken.values()
 
     def logs(self, values: Sequence[Any]) -> dict[str, Any]:
         with Lending({}, by_id(self.variables, values)):

@@ -124,7 +124,11 @@ def metrics_that_keep_no_sum(strategy):
     with strategy.scope():
         model = toys.classifier(keras.optimizers.SGD(0.1))
         model.compile(model.optimizer, model.loss, metrics=[toys.Extremes()])
-    history = date_tf.fit(model, X, Y, validation_data=(X, Y), shuffle=False, **QUIET)
+    resetter = keras.callbacks.LambdaCallback(
+        on_train_batch_begin=lambda batch, **_: batch == 1 and model.reset_metrics()
+    )
+    run = {"validation_data": (X, Y), "callbacks": [resetter], "shuffle": False}
+    history = date_tf.fit(model, X, Y, **run, **QUIET)
     assert history.history["val_greatest"][-1] == pytest.approx(np.max(model(X)), abs=1e-5)
     return outcome(model, history)
 

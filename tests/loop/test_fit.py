@@ -308,6 +308,41 @@ def test_a_callback_steers_an_epoch_as_in_stock_fit(act):
     assert_same_run(run(date_tf.fit), run(keras.Model.fit))
 
 
+class Resetting(keras.callbacks.Callback):
+    def __init__(self):
+        super().__init__()
+        self.seen = []
+
+    def on_train_batch_end(self, batch, logs):
+        self.seen += [*logs.values(), *self.model.get_metrics_result().values()]
+        if batch == 0:
+            self.model.reset_metrics()
+        if batch == 1:
+            self.model.metrics[0].reset_state()
+
+    on_test_batch_end = on_train_batch_end
+
+
+def test_a_callback_reads_and_resets_the_metrics_as_in_stock_fit():
+    def run(fit):
+        model, callback = toys.classifier(), Resetting()
+        fit(model, X, Y, validation_data=(X, Y), callbacks=[callback], **QUIET)
+        return sorted(map(float, callback.seen))
+
+    toys.assert_close(run(date_tf.fit), run(keras.Model.fit))
+
+
+@pytest.mark.parametrize("evaluate", [date_tf.evaluate, keras.Model.evaluate])
+def test_an_evaluation_within_an_epoch_leaves_the_epochs_logs_alone(evaluate):
+    model, plain = toys.classifier(), toys.classifier()
+    scorer = keras.callbacks.LambdaCallback(
+        on_train_batch_end=lambda *_, **__: evaluate(model, X[:9], Y[:9], verbose=0)
+    )
+    date_tf.fit(model, X, Y, callbacks=[scorer], **QUIET)
+    date_tf.fit(plain, X, Y, **QUIET)
+    assert_same_run(model, plain)
+
+
 def test_a_callback_that_compiles_again_is_refused_rather_than_ignored():
     model = toys.classifier()
     again = keras.callbacks.LambdaCallback(on_epoch_end=lambda *_: model.compile("sgd", "mse"))
