@@ -47,6 +47,45 @@ def large_integer():
     )
 
 
+class Counting(layers.Layer):
+    """Counts outside, in a loop and in a branch of the loop. Each count reaches the outputs."""
+
+    def __init__(self, **settings):
+        super().__init__()
+        self.count = self.add_weight((), "zeros", **({"trainable": False} | settings))
+
+    def call(self, inputs):
+        def turn(index, x):
+            x = x * 0.9 + tf.sin(self.count)
+            self.count.assign_add(1.0)
+            return index + 1, tf.cond(index == 1, lambda: self.bump(x), lambda: x)
+
+        return self.bump(tf.while_loop(lambda i, _: i < 3, turn, (0, self.bump(inputs)))[1])
+
+    def bump(self, x):
+        self.count.assign_add(0.25)
+        return x + tf.cos(self.count)
+
+    def compute_output_shape(self, shape):
+        return shape
+
+
+def recurrent(make):
+    """An RNN whose cell ends in `make()`."""
+
+    class Cell(layers.Layer):
+        state_size = 8
+
+        def build(self, shape):
+            self.inner = keras.Sequential([keras.Input((8,)), layers.Dense(8, "tanh"), make()])
+
+        def call(self, inputs, states, training=False):
+            outputs = self.inner(inputs + states[0], training=training)
+            return outputs, [outputs]
+
+    return keras.Sequential([keras.Input((8,)), layers.RepeatVector(3), layers.RNN(Cell())])
+
+
 class Wrapped(layers.Layer):
     """Runs a regularised dense layer, and then `after`, inside `wrap`."""
 

@@ -11,7 +11,7 @@ from keras.src.trainers.trainer import model_supports_jit
 from date_tf import arguments
 from date_tf.distribute import hardware, replicas
 from date_tf.distribute.cluster import Cluster
-from date_tf.loop import coupling, metric_merges, probe
+from date_tf.loop import coupling, lending, metric_merges, probe
 from date_tf.loop.model_state import ModelState
 from date_tf.loop.sources import Source
 from date_tf.optimizers.whole_batch import track_stray_variables
@@ -66,7 +66,7 @@ def check_model(model: Any, step_method: str) -> None:
 def build(model: Any, source: Source) -> ModelState:
     """Creates whichever of the model's, metrics' and optimizer's variables are still missing."""
     parts = tuple(source.first_batch.get(name) for name in ("x", "y", "sample_weight"))
-    with model.distribute_strategy.scope():
+    with model.distribute_strategy.scope(), lending.without_inner_assignments():
         model._symbolic_build(data_batch=parts)
     for optimizer in replicas.wrapped_optimizers(model.optimizer):
         track_stray_variables(optimizer)

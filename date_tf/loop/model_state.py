@@ -37,6 +37,10 @@ class ModelState:
         self.trainable = sorted(self.indices_of(model.trainable_weights))
         self.carried = self.indices_of(x.rows for x in layers if isinstance(x, CarriedState))
         self.seeds = {i for i, v in enumerate(self.variables) if v.name == "seed_generator_state"}
+        # Frozen weights count as weights.
+        weights = {id(weight) for layer in layers for weight in layer._trainable_variables}
+        variables = [*self.variables, *self.metrics.variables]
+        self._mutable = {id(v) for v in variables if not v.trainable} - weights
 
     def indices_of(self, variables: Iterable[Any]) -> set[int]:
         wanted = set(map(id, variables))
@@ -63,7 +67,8 @@ class ModelState:
 
     def lending(self, values: Sequence[Any], metrics: Sequence[Any]) -> Lending:
         """A scope in which Keras reads these values, and assignments reach no variable."""
-        return Lending(by_id(self.variables, values), by_id(self.metrics.variables, metrics))
+        lent = by_id(self.variables, values), by_id(self.metrics.variables, metrics)
+        return Lending(*lent, self._mutable)
 
     def rehearsing(self, start: int, stop: int, metrics: Sequence[Any] | None = None) -> Lending:
         """Lends the present values for an eager pass on rows `start` to `stop`."""

@@ -100,7 +100,7 @@ def soap(strategy):
 
 
 def odd_uses_of_variables(strategy):
-    middle = (odd_layers.spectral, odd_layers.flag, odd_layers.large_integer)
+    middle = (odd_layers.spectral, odd_layers.flag, odd_layers.large_integer, odd_layers.Counting)
     with strategy.scope():
         sgd = keras.optimizers.SGD(0.1)
         model = toys.classifier(sgd, *middle, odd_layers.InFunction, odd_layers.in_remat)

@@ -17,6 +17,7 @@ INDEPENDENT = {
     "spectral": odd_layers.spectral,
     "flag": odd_layers.flag,
     "large integer": odd_layers.large_integer,
+    "counting": odd_layers.Counting,
     "function": odd_layers.InFunction,
     "remat": odd_layers.in_remat,
     "saved model": odd_layers.saved,
@@ -90,6 +91,21 @@ def test_an_assignment_inside_a_function_is_refused():
     model = classifier(lambda: odd_layers.Wrapped(tf.function, toys.dropout))
     with pytest.raises(ValueError, match=r"seed_generator_state inside a `tf\.function`"):
         date_tf.fit(model, X, Y, **QUIET)
+
+
+def test_an_assignment_to_a_trainable_weight_inside_a_loop_is_refused():
+    with pytest.raises(ValueError, match="inside a branch or loop"):
+        date_tf.fit(classifier(lambda: odd_layers.Counting(trainable=True)), X, Y, **QUIET)
+
+
+@pytest.mark.parametrize(
+    ("make", "jit_compile"), [(toys.dropout, False), (layers.BatchNormalization, True)]
+)
+def test_a_recurrent_cell_with_state_trains_as_in_stock_fit(make, jit_compile):
+    model, stock = (classifier(lambda: odd_layers.recurrent(make)) for _ in "ab")
+    date_tf.fit(model, X, Y, jit_compile=jit_compile, **QUIET)
+    stock.fit(X, Y, **QUIET)
+    toys.assert_close(model.get_weights(), stock.get_weights(), 1e-4)
 
 
 def test_diagnostics_refuse_weights_that_they_cannot_move():
