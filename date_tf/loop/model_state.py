@@ -59,8 +59,8 @@ class ModelState:
         """The values for rows `start` onwards: their carried state, and seeds of their own."""
         values = list(values)
         for index, variable in enumerate(self.variables):
-            if index in self.carried:
-                values[index] = values[index][start : start + rows]
+            if index in self.carried:  # XLA could not tell the size of a slice from `start`.
+                values[index] = tf.gather(values[index], start + tf.range(rows))
             elif index in self.seeds:
                 values[index] += tf.cast(start, variable.dtype) * [_SEED_STRIDE, 0]
         return values
@@ -106,8 +106,7 @@ class ModelState:
         for index, new in self.assigned(scope).items():
             variable = self.variables[index]
             if index in self.carried:
-                after = variable.shape[0] - start - tf.shape(new)[0]
-                change = tf.pad(new, [[start, after]] + [[0, 0]] * (len(variable.shape) - 1))
+                change = tf.scatter_nd(start + tf.range(rows)[:, None], new, variable.shape)
             elif new.dtype.is_floating:  # Such as moving statistics: the pieces' mean.
                 wide = tf.float64 if new.dtype == tf.float64 else tf.float32
                 change = tf.cast(new, wide) * tf.cast(rows, wide)

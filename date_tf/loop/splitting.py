@@ -58,17 +58,15 @@ def fold(
 
     def visit_nth(index: Any, carry: Any) -> Any:
         low, high = (tf.cast(edge * rows // count, tf.int32) for edge in (index, index + 1))
-        piece = tf.nest.map_structure(
-            lambda tensor, spec: tf.ensure_shape(tensor, spec.shape),
-            take_rows(share.batch, low, high),
-            with_rows(share.batch, known_rows),
-        )
+        piece = _of_size(take_rows(share.batch, low, high), known_rows)
         return visit(piece, share.start + low, carry)
 
     return _repeat(count, visit_nth, carry, at_once)
 
 
-def fold_with_static_shapes(share: ReplicaShare, limit: int, visit: Visit, carry: Any) -> Any:
+def fold_with_static_shapes(
+    share: ReplicaShare, limit: int, visit: Visit, carry: Any, known_rows: int | None = None
+) -> Any:
     """`fold` for a share made with `same_shapes`, inside XLA.
 
     Sizes follow from the share's shape, which XLA knows. Only the number of visits is data.
@@ -78,19 +76,28 @@ def fold_with_static_shapes(share: ReplicaShare, limit: int, visit: Visit, carry
     leading = (capacity - 1) // size
     last = capacity - leading * size
     full = share.rows == capacity
-    for first, rows, count in (
+    stretches = [
         (0, size, leading),
         (leading * size, last, tf.cast(full, tf.int32)),
         (leading * size, tf.maximum(last - 1, 1), tf.cast(~full & (last > 1), tf.int32)),
+    ]
+    # XLA compiles the model anew for each stretch.
+    for first, rows, count in (
+        [(0, known_rows, capacity // known_rows)] if known_rows else stretches
     ):
 
         def visit_nth(index: Any, carry: Any, first: Any = first, rows: Any = rows) -> Any:
             low = first + index * rows
             piece = tf.nest.map_structure(lambda t: tf.gather(t, low + tf.range(rows)), share.batch)
-            return visit(piece, share.start + low, carry)
+            return visit(_of_size(piece, known_rows), share.start + low, carry)
 
         carry = _repeat(count, visit_nth, carry)
     return carry
+
+
+def _of_size(piece: Batch, rows: int | None) -> Batch:
+    specs = with_rows(piece, rows)
+    return tf.nest.map_structure(lambda t, spec: tf.ensure_shape(t, spec.shape), piece, specs)
 
 
 def _repeat(count: Any, body: Callable[[Any, Any], Any], carry: Any, at_once: int = 1) -> Any:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import keras
 import tensorflow as tf
+from tensorflow.python.eager.polymorphic_function.polymorphic_function import OptionalXlaContext
 
 from date_tf.distribute import replicas
 from date_tf.distribute.cluster import Cluster
@@ -81,8 +82,13 @@ class Steps:
 
     def _trace_pieces(self, batch_spec: Batch) -> None:
         def traced(function: Callable[..., Any], *specs: Any) -> tuple[Callable[..., Any], Any]:
+            def in_context(*arguments: Any) -> Any:
+                # Unless told that XLA will follow, a loop's gradient records shapes as data.
+                with OptionalXlaContext(self._layout.static_shapes):
+                    return function(*arguments)
+
             jit_compile = self._layout.jit_compile and not self._layout.static_shapes
-            graph = tf.function(function, autograph=False, jit_compile=jit_compile or None)
+            graph = tf.function(in_context, autograph=False, jit_compile=jit_compile or None)
             concrete = graph.get_concrete_function(*specs)
             # Within the strategy, Keras would divide the loss by the number of replicas.
             eager = replicas.no_strategy()(function)
@@ -92,8 +98,7 @@ class Steps:
             return [tf.TensorSpec(variable.shape, variable.dtype) for variable in variables]
 
         if self._layout.is_split:
-            rows = None if self._layout.static_shapes else self._layout.piece_rows
-            batch_spec = with_rows(batch_spec, rows)
+            batch_spec = with_rows(batch_spec, self._layout.piece_rows)
         values, metrics = specs_of(self._state.variables), specs_of(self._state.metrics.variables)
         integer, real = tf.TensorSpec((), tf.int32), tf.TensorSpec((), tf.float32)
         self._divisor_shapes: dict[int, Any] = {}
@@ -203,7 +208,9 @@ class Steps:
         rows, at_once = self._layout.piece_rows, self._layout.pieces_at_once
         fold = functools.partial(splitting.fold, share, limit, known_rows=rows, at_once=at_once)
         if self._layout.static_shapes:
-            fold = functools.partial(splitting.fold_with_static_shapes, share, limit)
+            fold = functools.partial(
+                splitting.fold_with_static_shapes, share, limit, known_rows=rows
+            )
         divisors = _zeros(self._divisor_shapes)
         if divisors:
             divisors = replicas.sum_over_replicas(

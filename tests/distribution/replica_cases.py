@@ -1,8 +1,6 @@
 """Runs that must end the same under every strategy. Each gives a list of arrays."""
 
-import dataclasses
 import os
-from unittest import mock
 
 import keras
 import numpy as np
@@ -10,11 +8,10 @@ import odd_layers
 import pytest
 import tensorflow as tf
 import toys
+import tpu_form
 from keras import layers
 
 import date_tf
-from date_tf.loop import layout
-from date_tf.loop.steps import Steps
 
 # 35 examples in batches of 16: the last batch is uneven, and leaves replicas empty.
 X, Y = toys.data(35)
@@ -69,18 +66,12 @@ def micro_batches_under_xla(strategy):
 
 
 def tpu_shapes(strategy):
-    choose = layout.choose_layout
-    with (
-        mock.patch.object(
-            layout, "choose_layout", lambda *a: dataclasses.replace(choose(*a), static_shapes=True)
-        ),
-        mock.patch.object(
-            Steps, "_passes", tf.function(Steps._passes, jit_compile=True, autograph=False)
-        ),
-        strategy.scope(),
-    ):
+    with tpu_form.compiled_whole("_passes"), strategy.scope():
         model = toys.classifier(keras.optimizers.SGD(0.1))
-        return outcome(model, date_tf.fit(model, X, Y, micro_batch_size=3, seed=1, **QUIET))
+        run = {"micro_batch_size": 3, "seed": 1, **QUIET}
+        uneven = outcome(model, date_tf.fit(model, X, Y, **run))
+        run["micro_batch_size"] = 2
+        return uneven + outcome(model, date_tf.fit(model, X[:32], Y[:32], **run))
 
 
 def bare_optimizer_with_accumulation(strategy):

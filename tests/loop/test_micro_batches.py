@@ -1,15 +1,14 @@
-import dataclasses
-
 import keras
 import numpy as np
 import processes
 import pytest
 import tensorflow as tf
 import toys
+import tpu_form
 from keras import layers, losses, ops
 
 import date_tf
-from date_tf.loop import layout, probe
+from date_tf.loop import probe
 from date_tf.loop.steps import Steps
 
 RNG = np.random.default_rng(0)
@@ -17,12 +16,13 @@ TOKENS = RNG.integers(1, 9, (23, 5)) * (np.arange(5) < RNG.integers(1, 6, (23, 1
 QUIET = {"batch_size": 12, "epochs": 2, "shuffle": False, "verbose": 0}
 
 
-def tagger(loss, mask_zero=False):
+def tagger(loss, mask_zero=False, *middle):
     keras.utils.set_random_seed(0)
     model = keras.Sequential(
         [
             keras.Input((5,), dtype="int32"),
             layers.Embedding(9, 4, mask_zero=mask_zero, embeddings_regularizer="l2"),
+            *middle,
             layers.Dense(9, "softmax", activity_regularizer="l2"),
         ]
     )
@@ -68,20 +68,20 @@ def test_several_inputs_and_outputs():
     toys.assert_close([found[name] for name in expected], expected.values())
 
 
-def test_the_tpus_static_shapes_give_the_same_update(monkeypatch):
-    """XLA refuses a slice whose size it cannot work out, so compiling is half of the test."""
-    import tensorflow as tf
+@pytest.mark.parametrize(("examples", "recurrent"), [(23, False), (23, True), (12, False)], ids=str)
+def test_the_tpus_static_shapes_give_the_same_update(examples, recurrent):
+    """23 examples make uneven pieces, and 12 equal ones."""
 
-    from date_tf.loop.steps import Steps
+    def make():
+        middle = [layers.GRU(3, return_sequences=True)] * recurrent
+        return tagger("sparse_categorical_crossentropy", not recurrent, *middle)
 
-    choose, passes = layout.choose_layout, Steps._passes
-    monkeypatch.setattr(
-        layout, "choose_layout", lambda *a: dataclasses.replace(choose(*a), static_shapes=True)
-    )
-    monkeypatch.setattr(Steps, "_passes", tf.function(passes, jit_compile=True, autograph=False))
-    model, stock = (tagger("sparse_categorical_crossentropy", True) for _ in "ab")
-    date_tf.fit(model, TOKENS, TOKENS, micro_batch_size=5, **QUIET)
-    stock.fit(TOKENS, TOKENS, **QUIET)
+    model, stock = make(), make()
+    stock.set_weights(model.get_weights())
+    tokens = TOKENS[:examples]
+    with tpu_form.compiled_whole():
+        date_tf.fit(model, tokens, tokens, micro_batch_size=5, **QUIET)
+    stock.fit(tokens, tokens, **QUIET)
     toys.assert_close(model.get_weights(), stock.get_weights())
 
 

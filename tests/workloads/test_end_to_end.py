@@ -1,18 +1,15 @@
 """Every workload through the command line: train, score, export, and score the export."""
 
-import dataclasses
 import subprocess
 import sys
 
 import processes
 import pytest
 import samples
-import tensorflow as tf
 import toys
+import tpu_form
 
 import date_tf
-from date_tf.loop import layout
-from date_tf.loop.steps import Steps
 from date_tf.storage.checkpoints import CheckpointFolder
 from trainers.config import loading
 from trainers.runs import models, workloads
@@ -23,19 +20,11 @@ def printed_score(output):
 
 
 @pytest.mark.parametrize("name", samples.TINY)
-def test_trains_under_xla_with_static_shapes_and_exports(name, cli, tmp_path, monkeypatch):
-    """A replica's passes are compiled as one program, as on a TPU."""
-    choose, run, export = layout.choose_layout, tmp_path / "my run é", tmp_path / "export"
-    monkeypatch.setattr(
-        layout, "choose_layout", lambda *a: dataclasses.replace(choose(*a), static_shapes=a[3])
-    )
-    passes = Steps._passes
-    compiled = tf.function(passes, jit_compile=True, autograph=False)
-    monkeypatch.setattr(
-        Steps, "_passes", lambda s, *a: (compiled if s._training else passes)(s, *a)
-    )
+def test_trains_under_xla_with_static_shapes_and_exports(name, cli, tmp_path):
+    run, export = tmp_path / "my run é", tmp_path / "export"
     flags = samples.tiny_flags(name, tmp_path / "données x")
-    cli("train", *flags, "--epochs=3", f"--model_dir={run}", "--set=score_every_epochs=0")
+    with tpu_form.compiled_whole():
+        cli("train", *flags, "--epochs=3", f"--model_dir={run}", "--set=score_every_epochs=0")
     losses = CheckpointFolder(str(run / "checkpoints")).load().record["history"]["loss"]
     assert losses[-1] < losses[0]
 
