@@ -30,7 +30,8 @@ test-tpu-stack:
 	$(VENV)-tpu/bin/uv pip install --quiet --system-certs --python $(VENV)-tpu \
 		--editable ".[demo,official,tpu]" pytest hypothesis
 	$(VENV)-tpu/bin/pytest tests/tpu_stack tests/optimizers tests/loop \
-		tests/distribution/test_strategies.py tests/launcher/test_code_digest.py \
+		tests/distribution/test_strategies.py tests/distribution/test_tpu_strategy.py \
+		tests/launcher/test_code_digest.py \
 		"tests/workloads/test_end_to_end.py::test_trains_under_xla_with_static_shapes_and_exports[gnmt_small]"
 
 # A wheel built from a git URL must run the default job outside the checkout.

@@ -26,7 +26,8 @@ class Merge(enum.Enum):
         if self is Merge.SUM:
             return new - old
         if self is Merge.MEAN and new.dtype.is_floating:
-            return new * tf.cast(share.rows / tf.maximum(share.batch_rows, 1), new.dtype)
+            rows, batch_rows = (tf.cast(n, tf.float32) for n in (share.rows, share.batch_rows))
+            return new * tf.cast(tf.math.divide_no_nan(rows, batch_rows), new.dtype)
         context = tf.distribute.get_replica_context()
         own = context.replica_id_in_sync_group
         places = range(context.num_replicas_in_sync)
