@@ -66,11 +66,11 @@ def may_sway_metrics(state: ModelState, batch: Batch, outputs: Any) -> bool:
 
     try:
         (whole,), running = results(ROWS), results(2)
+        # A result that never moves, such as an F1 with no positive example, shows nothing.
+        never_moves = np.all(np.equal(running, whole), 0)
+        return bool(never_moves.any() or not np.allclose(running[-1], whole, 1e-4, 1e-7))
     except (TypeError, ValueError, tf.errors.OpError):  # Such as an AUC of one class.
         return True
-    # A result that never moves, such as an F1 with no positive example, shows nothing.
-    never_moves = np.all(np.equal(running, whole), 0)
-    return bool(never_moves.any() or not np.allclose(running[-1], whole, 1e-4, 1e-7))
 
 
 def arises_in_training(state: ModelState, batch: Batch, usual_losses: int) -> bool:

@@ -6,7 +6,6 @@ In `from_generator(lambda: generator)`, each iterator goes on from where the las
 import collections
 import contextlib
 import copy
-import inspect
 import threading
 from collections.abc import Callable, Generator, Iterator
 from typing import Any
@@ -47,8 +46,8 @@ class _Replaying:
 
     def __call__(self, *arguments: Any) -> Any:
         made = self._make(*arguments)
-        # An `__iter__` written in Python may start its object again.
-        if not isinstance(made, Iterator) or inspect.isfunction(type(made).__iter__):
+        # Any other kind, such as a file or a user's class, may have been started again.
+        if not isinstance(made, Iterator) or type(made).__module__ not in ("builtins", "itertools"):
             return made
         if self.keeps and self._make(*arguments) is made:
             return _keeping(self._kept.setdefault(made, collections.deque()), made)
