@@ -68,6 +68,7 @@ def advise(
     epochs = arguments.whole_number("epochs", 10 if epochs is None else epochs)
     with no_strategy():
         source = sources.make_source(x, y, batch_size=base_batch_size)
+        source.close()
         base = source.batch_size
         known = getattr(source, "num_examples", None) or (source.steps_per_epoch or 0) * base
         examples = arguments.whole_number("num_examples", num_examples or known or None)

@@ -21,6 +21,7 @@ class Position:
     data_pass: How many times the source has been read to its end.
     data_offset: Batches read since then.
     train_seconds: Time spent tracing, compiling and training, over all restarts.
+    uses_read_ahead: False in a run of release 0.1.0, whose seeded shuffles skip their first order.
     """
 
     seed: int
@@ -32,6 +33,7 @@ class Position:
     train_seconds: float = 0.0
     micro_batch_size: int | None = None
     finished: bool = False
+    uses_read_ahead: bool = False
 
     def publish(self, history: Any) -> None:
         history.steps, history.train_seconds = self.step, self.train_seconds

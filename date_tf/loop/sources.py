@@ -13,7 +13,7 @@ import keras
 import tensorflow as tf
 
 from date_tf import arguments
-from date_tf.loop import autotuner, generators, py_datasets
+from date_tf.loop import autotuner, generators, py_datasets, read_ahead
 from date_tf.loop.arrays import as_arrays, rows_of
 from date_tf.loop.class_weights import ClassWeights, weigh
 
@@ -47,7 +47,7 @@ class Source:
         raise NotImplementedError
 
     def close(self) -> None:
-        """Ends the pass that is open, if any. Drop its iterator first."""
+        """Ends the pass that is open or was read ahead, if any. Drop its iterator first."""
 
     def describe(self) -> dict[str, Any]:
         """What tells this data from other data."""
@@ -176,20 +176,20 @@ class DatasetSource(Source):
         self.endless = cardinality == tf.data.INFINITE_CARDINALITY
         self.pass_length = self.steps_per_epoch = cardinality if cardinality > 0 else None
 
-        with generators.putting_back():
-            first = list(dataset.take(2 if batch_size and cardinality < 0 else 1))
+        self._first_pass: Any = None
+        if not callable(data) and read_ahead.may_stay_open(dataset):
+            self._first_pass = iter(read_ahead.with_first_twice(dataset).prefetch(2))
+        first = self.first_batch = next(self._first_pass or iter(_leading(dataset, 1)), {})
         if not first:
             raise ValueError("The dataset is empty.")
-        self.first_batch = first[0]
-        lengths = {t.shape[0] if t.shape.rank else None for t in tf.nest.flatten(first[0])}
+        lengths = {t.shape[0] if t.shape.rank else None for t in tf.nest.flatten(first)}
         if len(lengths) > 1 or None in lengths:
-            shapes = tf.nest.map_structure(lambda tensor: tuple(tensor.shape), first[0])
+            shapes = tf.nest.map_structure(lambda tensor: tuple(tensor.shape), first)
             raise ValueError(f"The dataset must be batched, but its first element is {shapes}.")
-        found = int(rows_in(first[0]))
+        found = int(rows_in(first))
         if not found:
             raise ValueError("The dataset's first batch is empty. Filter such batches out.")
-        only_batch = cardinality == 1 or (cardinality < 0 and len(first) == 1)
-        if batch_size and (found > batch_size or (found < batch_size and not only_batch)):
+        if batch_size and (found > batch_size or (found < batch_size and self._has_more(dataset))):
             raise ValueError(
                 f"The dataset's batches hold {found} examples, but `batch_size` is {batch_size}. "
                 "Batch the dataset by the global batch size."
@@ -199,12 +199,27 @@ class DatasetSource(Source):
     def open(self, pass_index: int, offset: int) -> Any:
         if callable(self._data):
             return iter(self._as_batches(self._data(pass_index, offset)).prefetch(2))
+        if self._first_pass:
+            self._passes_opened, iterator, self._first_pass = 1, self._first_pass, None
+            if pass_index == 0:
+                for _ in range(offset):
+                    iterator.get_next_as_optional()
+                return iterator
+            del iterator
         # A seeded shuffle gives its nth order to its nth iterator.
         for _ in range(self._passes_opened, pass_index):
-            with generators.putting_back():
-                iter(self._dataset).get_next_as_optional()
+            _leading(self._dataset, 1)
         self._passes_opened = pass_index + 1
         return iter(self._dataset.skip(offset) if offset else self._dataset)
+
+    def close(self) -> None:
+        self._first_pass = None
+
+    def _has_more(self, dataset: Any) -> bool:
+        if self.pass_length:
+            return self.pass_length > 1
+        self._first_pass = None
+        return len(_leading(dataset, 2)) > 1
 
     def _as_batches(self, dataset: Any) -> Any:
         if not isinstance(dataset, tf.data.Dataset):
@@ -248,6 +263,11 @@ class PyDatasetSource(DatasetSource):
 
     def close(self) -> None:
         self._passes.end()
+
+
+def _leading(dataset: Any, count: int) -> list[Batch]:
+    with generators.putting_back():
+        return list(dataset.take(count))
 
 
 def _no_autograph(function: Any) -> Any:

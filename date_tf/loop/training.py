@@ -143,6 +143,8 @@ def fit(
         else:
             chosen = cluster.from_chief(lambda: random.getrandbits(31) if seed is None else seed)
             position = _first_position(chosen, initial_epoch, steps_per_epoch, source)
+        if not position.uses_read_ahead:
+            source.close()
         source.arrange(position.seed if shuffle else None, steps_per_epoch)
         resumed_from_step = position.step
 
@@ -181,6 +183,7 @@ def fit(
             held_out = sources.make_source(
                 *parts, batch_size=validation_batch_size, default_batch_size=source.batch_size
             )
+            held_out.close()  # Or its buffers would be held throughout the first epoch.
             # Training's size saves a probe, but may have been chosen at a cost to the metrics.
             rows = micro_batch_size if state.metrics.custom else position.micro_batch_size
             evaluation = Evaluation(state, held_out, cluster, validation_steps, rows, jit_compile)
@@ -234,7 +237,7 @@ def _check_plan(plan: ScaledSchedule, source: sources.Source, steps_per_epoch: i
 def _first_position(
     seed: int, epoch: int, steps_per_epoch: int | None, source: sources.Source
 ) -> snapshots.Position:
-    position = snapshots.Position(seed, epoch=epoch)
+    position = snapshots.Position(seed, epoch=epoch, uses_read_ahead=True)
     if isinstance(source, sources.ArraySource):
         return dataclasses.replace(position, data_offset=epoch * (steps_per_epoch or 0))
     return dataclasses.replace(position, data_pass=epoch)

@@ -3,6 +3,7 @@ import os
 import signal
 import time
 import uuid
+from unittest import mock
 
 import keras
 import numpy as np
@@ -11,6 +12,7 @@ import tensorflow as tf
 import toys
 
 import date_tf
+from date_tf.loop import read_ahead
 from date_tf.storage import files, lock
 from date_tf.storage.checkpoints import CheckpointFolder
 
@@ -72,13 +74,15 @@ def test_resumes_exactly_in_mid_epoch_through_the_file_layer(unbroken):
     assert_resumed(train(folder, at_batch(1, crash)), unbroken, 12)
 
 
-def test_resumes_a_shuffled_dataset_exactly(tmp_path):
-    def dataset():
-        return tf.data.Dataset.from_tensor_slices((X, Y)).shuffle(50, seed=3).batch(16)
+def shuffled():
+    return tf.data.Dataset.from_tensor_slices((X, Y)).shuffle(50, seed=3).batch(16)
 
-    train_until_crash(tmp_path, x=dataset, y=None, micro_batch_size=4)
-    expected = train(None, x=dataset, y=None, micro_batch_size=4)
-    assert_resumed(train(tmp_path, x=dataset, y=None), expected, 6)
+
+@pytest.mark.parametrize("batch", [3, 11], ids=["first pass", "third pass"])
+def test_resumes_a_shuffled_dataset_exactly(batch, tmp_path):
+    train_until_crash(tmp_path, batch, x=shuffled, y=None, micro_batch_size=4)
+    expected = train(None, x=shuffled, y=None, micro_batch_size=4)
+    assert_resumed(train(tmp_path, x=shuffled, y=None), expected, batch - 1)
 
 
 @pytest.mark.parametrize(
@@ -262,14 +266,16 @@ def test_another_vocabulary_or_weighting_is_another_run(tmp_path):
             run(**change)
 
 
-def test_a_checkpoint_with_only_the_first_releases_parts_resumes(tmp_path, unbroken):
-    train_until_crash(tmp_path)
+def test_a_checkpoint_with_only_the_first_releases_parts_resumes(tmp_path):
+    with mock.patch.object(read_ahead, "may_stay_open", return_value=False):
+        unbroken = train(None, x=shuffled, y=None)
+        train_until_crash(tmp_path, x=shuffled, y=None)
     folder = CheckpointFolder(str(tmp_path))
     old = folder.load()
-    del old.record["identity"]["details"]
+    del old.record["identity"]["details"], old.record["position"]["uses_read_ahead"]
     del old.record["callback_attributes"], old.arrays["callback_attributes"]
     folder.save(old)
-    assert_resumed(train(tmp_path), unbroken, 6)
+    assert_resumed(train(tmp_path, x=shuffled, y=None), unbroken, 6)
 
 
 @pytest.mark.parametrize("settings", [{"workers": 2}, {"batches": None}])

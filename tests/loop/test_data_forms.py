@@ -147,3 +147,35 @@ def test_empty_batches_and_absent_weights_change_nothing():
     toys.assert_close(trained(0, 16, 16, 32), trained(0, 16, 32), 0)
     with pytest.raises(ValueError, match="first batch is empty"):
         trained(0, 0, 16)
+
+
+def test_reading_ahead_spends_no_filling_of_a_shuffle_buffer():
+    def numbers():
+        return tf.data.Dataset.range(20).shuffle(20, seed=1).batch(8)
+
+    source, plain = sources.make_source(numbers(), batch_size=8), numbers()
+    for index in range(2):
+        found = [batch["x"] for batch in source.open(index, 0)]
+        np.testing.assert_array_equal(np.concatenate(found), np.concatenate(list(plain)))
+
+
+@pytest.mark.parametrize("in_python", [False, True])
+def test_what_a_callback_sets_reaches_the_first_batch(in_python):
+    variable = tf.Variable(0.0)
+
+    def scaled(x, y):
+        scale = tf.numpy_function(variable.numpy, [], tf.float32) if in_python else variable
+        return tf.ensure_shape(x * scale, x.shape), y
+
+    model, plain = (toys.classifier(keras.optimizers.SGD(0.1)) for _ in "ab")
+    data = tf.data.Dataset.from_tensors((X, Y))
+    setter = keras.callbacks.LambdaCallback(on_train_begin=lambda _: variable.assign(1.0))
+    date_tf.fit(model, data.map(scaled), callbacks=[setter], verbose=0)
+    date_tf.fit(plain, data, verbose=0)
+    toys.assert_close(model.get_weights(), plain.get_weights(), 0)
+
+
+def test_training_and_validation_may_share_a_cache_file(tmp_path):
+    data = tf.data.Dataset.from_tensor_slices((X, Y)).batch(10).cache(str(tmp_path / "cache"))
+    model = toys.classifier(keras.optimizers.SGD())
+    assert date_tf.fit(model, data.skip(1), validation_data=data.take(1), verbose=0).steps == 4
