@@ -13,8 +13,8 @@ from keras.src.trainers.compile_utils import get_metric
 from keras.src.utils.naming import get_object_name
 
 import date_tf
-from date_tf.loop.arrays import as_arrays, rows_of
-from date_tf.loop.sources import make_source
+from date_tf.inputs.arrays import as_arrays, rows_of
+from date_tf.inputs.sources import make_source
 from model_zoo import serving
 
 

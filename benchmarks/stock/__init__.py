@@ -9,7 +9,7 @@ from typing import Any
 
 from keras.src.trainers import data_adapters
 
-from date_tf.loop import autotuner
+from date_tf.inputs import autotuner
 from model_zoo import TrainingData, Workload
 
 

@@ -8,7 +8,8 @@ import keras
 from date_tf import arguments
 from date_tf.diagnostics import trial
 from date_tf.distribute.replicas import no_strategy, wrapped_optimizers
-from date_tf.loop import layout, sources
+from date_tf.inputs import sources
+from date_tf.loop import layout
 from date_tf.optimizers.soap import SOAP
 
 # The fewest updates that a run needs, by optimizer. These are rules of thumb from our sweeps: see

@@ -6,10 +6,12 @@ from typing import Any
 import tensorflow as tf
 
 from date_tf.distribute.hardware import has_accelerator
+from date_tf.inputs.base import Source
+from date_tf.inputs.batches import Batch, rows_in, take_rows, with_rows
+from date_tf.inputs.sources import make_source
 from date_tf.loop import layout, probe, splitting
 from date_tf.loop.model_state import ModelState
 from date_tf.loop.piece import Piece
-from date_tf.loop.sources import Batch, Source, make_source, rows_in, take_rows, with_rows
 
 
 def sample(model: Any, x: Any, y: Any, sample_weight: Any) -> tuple["Gradients", Batch]:

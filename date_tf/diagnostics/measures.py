@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from date_tf.diagnostics.gradients import Gradients, sample
 from date_tf.distribute.replicas import no_strategy
-from date_tf.loop.sources import Batch, rows_in
+from date_tf.inputs.batches import Batch, rows_in
 
 # The finite difference's step, as a fraction of the weights' norm. It must clear rounding error.
 _STEPS = {"float64": 1e-6, "float32": 3e-4, "float16": 1e-2, "bfloat16": 3e-2}

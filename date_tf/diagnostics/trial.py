@@ -12,7 +12,9 @@ import tensorflow as tf
 
 from date_tf.diagnostics import measures
 from date_tf.diagnostics.gradients import Gradients
-from date_tf.loop import layout, sources
+from date_tf.inputs.base import Source
+from date_tf.inputs.batches import Batch, rows_in
+from date_tf.loop import layout
 from date_tf.loop.model_state import ModelState, assign_each
 from date_tf.loop.training import fit
 
@@ -31,7 +33,7 @@ class Findings:
     example_seconds: float
 
 
-def run(model: Any, x: Any, y: Any, source: sources.Source, examples: int, epochs: int) -> Findings:
+def run(model: Any, x: Any, y: Any, source: Source, examples: int, epochs: int) -> Findings:
     base, state = source.batch_size, layout.build(model, source)
     steps = epochs * examples / base
     with _restoring(state):
@@ -39,7 +41,7 @@ def run(model: Any, x: Any, y: Any, source: sources.Source, examples: int, epoch
         gradients = Gradients(state, source)
         count = int(min(_NOISE_SHARE * steps, min(_MOST_MEASURED, examples) / base))
         batches, values = _first_batches(source, max(count, 2)), state.read()
-        vectors = (gradients.at(values, b) for b in batches if int(sources.rows_in(b)) == base)
+        vectors = (gradients.at(values, b) for b in batches if int(rows_in(b)) == base)
         noise_scale = measures.ratio(*measures.spread_of(vectors, base))
         timings = int(_TIMING_SHARE * steps / (_TIMED_BATCHES + 1))
         call_seconds, example_seconds = _time_gradients(
@@ -81,13 +83,13 @@ def _train(model: Any, x: Any, y: Any, batch_size: int, steps: int) -> float:
     return (ends[1] - ends[0]) / half
 
 
-def _first_batches(source: sources.Source, count: int) -> list[sources.Batch]:
+def _first_batches(source: Source, count: int) -> list[Batch]:
     source.arrange(shuffle_seed=1, steps_per_epoch=None)
     with closing(source):
         return [batch for _, batch in zip(range(count), source.open(0, 0), strict=False)]
 
 
-def _joined(batches: Sequence[sources.Batch], state: ModelState) -> sources.Batch:
+def _joined(batches: Sequence[Batch], state: ModelState) -> Batch:
     """One batch from several of the same shape. Carried state has the rows of only one."""
     shapes = [tf.nest.map_structure(lambda t: t.shape, b) for b in batches[:_TIMED_BATCHES]]
     alike = [batch for batch, shape in zip(batches, shapes, strict=False) if shape == shapes[0]]
@@ -95,11 +97,9 @@ def _joined(batches: Sequence[sources.Batch], state: ModelState) -> sources.Batc
     return tf.nest.map_structure(lambda *parts: tf.concat(parts, 0), *alike)
 
 
-def _time_gradients(
-    gradients: Gradients, batch: sources.Batch, timings: int
-) -> tuple[float, float]:
+def _time_gradients(gradients: Gradients, batch: Batch, timings: int) -> tuple[float, float]:
     """The seconds for a call and for each example in it, from a line through two sizes."""
-    values, many = gradients.state.read(), int(sources.rows_in(batch))
+    values, many = gradients.state.read(), int(rows_in(batch))
     few = max(many // _TIMED_BATCHES, 1)
 
     def seconds(rows: int) -> float:

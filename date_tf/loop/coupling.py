@@ -6,10 +6,10 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from date_tf.inputs.batches import Batch, take_rows
 from date_tf.loop import losses
 from date_tf.loop.model_state import ModelState
 from date_tf.loop.piece import measure, predict
-from date_tf.loop.sources import Batch, take_rows
 
 # A trial runs on this many examples, and on each half of them.
 ROWS, HALF = 8, 4

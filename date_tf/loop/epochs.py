@@ -10,6 +10,7 @@ import tensorflow as tf
 
 from date_tf.distribute.cluster import Cluster
 from date_tf.errors import NonFiniteLossError
+from date_tf.inputs.base import Source
 from date_tf.loop import snapshots
 from date_tf.loop.callback_memory import CallbackMemory
 from date_tf.loop.interrupts import Interrupts
@@ -17,7 +18,6 @@ from date_tf.loop.model_state import ModelState
 from date_tf.loop.pacing import Pace
 from date_tf.loop.progress import Progress
 from date_tf.loop.saver import Saver
-from date_tf.loop.sources import Source
 from date_tf.loop.steps import Steps, Stop
 from date_tf.storage.checkpoints import Checkpoint
 

@@ -10,10 +10,11 @@ import keras
 from date_tf import arguments
 from date_tf.distribute.cluster import Cluster
 from date_tf.distribute.replicas import no_strategy
+from date_tf.inputs.base import Source
+from date_tf.inputs.sources import make_source
 from date_tf.loop import layout, progress
 from date_tf.loop.model_state import ModelState
 from date_tf.loop.pacing import Pace
-from date_tf.loop.sources import Source, make_source
 from date_tf.loop.steps import Outcome, Steps, Stop
 
 _STEPS_A_CALL = 64

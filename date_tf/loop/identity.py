@@ -6,7 +6,7 @@ from typing import Any
 
 import keras
 
-from date_tf.loop import class_weights
+from date_tf.inputs import class_weights
 
 # Release 0.1.0 did not record this part.
 DETAILS = "details"

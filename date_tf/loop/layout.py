@@ -11,9 +11,9 @@ from keras.src.trainers.trainer import model_supports_jit
 from date_tf import arguments
 from date_tf.distribute import hardware, replicas
 from date_tf.distribute.cluster import Cluster
+from date_tf.inputs.base import Source
 from date_tf.loop import coupling, lending, metric_merges, probe
 from date_tf.loop.model_state import ModelState
-from date_tf.loop.sources import Source
 from date_tf.optimizers.whole_batch import track_stray_variables
 
 

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from date_tf.inputs.batches import Batch, rows_in, take_rows
 from date_tf.loop.coupling import ROWS
 from date_tf.loop.model_state import ModelState
 from date_tf.loop.piece import measure, predict_and_score
-from date_tf.loop.sources import Batch, rows_in, take_rows
 from date_tf.loop.splitting import ReplicaShare
 
 

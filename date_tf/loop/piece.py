@@ -12,9 +12,9 @@ import keras
 import tensorflow as tf
 
 from date_tf.distribute.replicas import dense
+from date_tf.inputs.batches import Batch, rows_in
 from date_tf.loop import losses
 from date_tf.loop.model_state import ModelState
-from date_tf.loop.sources import Batch, rows_in
 from date_tf.patching import patched
 
 

@@ -11,11 +11,11 @@ import tensorflow as tf
 from keras.src.backend.common.masking import get_keras_mask
 from tensorflow.python.framework import op_callbacks
 
+from date_tf.inputs.batches import Batch, rows_in, take_rows
 from date_tf.loop import coupling, losses
 from date_tf.loop.coupling import HALF, ROWS
 from date_tf.loop.model_state import ModelState
 from date_tf.loop.piece import predict, score
-from date_tf.loop.sources import Batch, rows_in, take_rows
 
 # Budgets for all the tensors that one micro-batch's forward pass makes.
 _CACHE_BYTES = 128 * 2**20

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from date_tf.loop.sources import Batch, rows_in, take_rows, with_rows
+from date_tf.inputs.batches import Batch, rows_in, take_rows, with_rows
 
 # (micro-batch, its first row in the global batch, carry) -> carry
 type Visit = Callable[[Batch, Any, Any], Any]

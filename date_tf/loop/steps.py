@@ -11,11 +11,11 @@ from tensorflow.python.eager.polymorphic_function.polymorphic_function import Op
 
 from date_tf.distribute import replicas
 from date_tf.distribute.cluster import Cluster
+from date_tf.inputs.batches import Batch, with_rows
 from date_tf.loop import graph_passes, splitting
 from date_tf.loop.layout import Layout
 from date_tf.loop.model_state import ModelState
 from date_tf.loop.piece import Piece
-from date_tf.loop.sources import Batch, with_rows
 from date_tf.loop.splitting import ReplicaShare
 
 

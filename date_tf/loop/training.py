@@ -14,8 +14,11 @@ import keras
 from date_tf import arguments
 from date_tf.distribute.cluster import Cluster
 from date_tf.distribute.replicas import no_strategy, wrapped_optimizers
-from date_tf.loop import identity, layout, snapshots, sources
-from date_tf.loop.class_weights import ClassWeights
+from date_tf.inputs import sources
+from date_tf.inputs.array_source import ArraySource
+from date_tf.inputs.base import Source
+from date_tf.inputs.class_weights import ClassWeights
+from date_tf.loop import identity, layout, snapshots
 from date_tf.loop.epochs import Epochs
 from date_tf.loop.evaluation import Evaluation
 from date_tf.loop.saver import Saver
@@ -221,7 +224,7 @@ def _planned_batch_size(plan: ScaledSchedule, batch_size: int | None) -> int:
     return planned
 
 
-def _check_plan(plan: ScaledSchedule, source: sources.Source, steps_per_epoch: int | None) -> None:
+def _check_plan(plan: ScaledSchedule, source: Source, steps_per_epoch: int | None) -> None:
     _planned_batch_size(plan, source.batch_size)
     if plan.epochs and steps_per_epoch and not plan.base_steps:
         updates = max(plan.epochs * steps_per_epoch // plan.accumulation_steps, 1)
@@ -235,10 +238,10 @@ def _check_plan(plan: ScaledSchedule, source: sources.Source, steps_per_epoch: i
 
 
 def _first_position(
-    seed: int, epoch: int, steps_per_epoch: int | None, source: sources.Source
+    seed: int, epoch: int, steps_per_epoch: int | None, source: Source
 ) -> snapshots.Position:
     position = snapshots.Position(seed, epoch=epoch, uses_read_ahead=True)
-    if isinstance(source, sources.ArraySource):
+    if isinstance(source, ArraySource):
         return dataclasses.replace(position, data_offset=epoch * (steps_per_epoch or 0))
     return dataclasses.replace(position, data_pass=epoch)
 

@@ -9,7 +9,8 @@ import tensorflow as tf
 import toys
 
 import date_tf
-from date_tf.loop import layout, metric_merges, sources
+from date_tf.inputs import sources
+from date_tf.loop import layout, metric_merges
 from date_tf.loop.steps import Steps
 
 # Each replica is traced and compiled by itself, so only four of them run every case.

@@ -12,7 +12,7 @@ import tensorflow as tf
 import toys
 
 import date_tf
-from date_tf.loop import read_ahead
+from date_tf.inputs import read_ahead
 from date_tf.storage import files, lock
 from date_tf.storage.checkpoints import CheckpointFolder
 

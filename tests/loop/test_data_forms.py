@@ -6,8 +6,8 @@ import tensorflow as tf
 import toys
 
 import date_tf
-from date_tf.loop import sources
-from date_tf.loop.arrays import as_arrays
+from date_tf.inputs import sources
+from date_tf.inputs.arrays import as_arrays
 
 X, Y = toys.data()
 

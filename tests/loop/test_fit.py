@@ -6,7 +6,7 @@ import toys
 
 import date_tf
 from date_tf.distribute import hardware
-from date_tf.loop import sources
+from date_tf.inputs import sources
 
 X, Y = toys.data()
 WEIGHTS = np.linspace(0, 2, 50, dtype="float32")

@@ -8,7 +8,8 @@ from keras import layers, ops
 
 import date_tf
 from date_tf.distribute.cluster import Cluster
-from date_tf.loop import layout, probe, sources
+from date_tf.inputs import sources
+from date_tf.loop import layout, probe
 
 X, Y = toys.data(48)
 QUIET = {"batch_size": 16, "epochs": 2, "shuffle": False, "verbose": 0}

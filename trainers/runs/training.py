@@ -8,8 +8,8 @@ import keras
 
 import date_tf
 from date_tf.distribute.cluster import Cluster
-from date_tf.loop.arrays import as_arrays, rows_of
-from date_tf.loop.sources import is_stream
+from date_tf.inputs.arrays import as_arrays, rows_of
+from date_tf.inputs.sources import is_stream
 from date_tf.storage import lock
 from model_zoo import TrainingData, Workload
 from trainers.config import schema

@@ -1,0 +1,51 @@
+"""Picks the source for whatever `fit` or `evaluate` was given."""
+
+import math
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from date_tf import arguments
+from date_tf.inputs import py_datasets
+from date_tf.inputs.array_source import ArraySource
+from date_tf.inputs.arrays import as_arrays, rows_of
+from date_tf.inputs.base import Source
+from date_tf.inputs.batches import make_batch
+from date_tf.inputs.class_weights import ClassWeights
+from date_tf.inputs.dataset_source import DatasetSource, PyDatasetSource
+
+
+def make_source(
+    x: Any,
+    y: Any = None,
+    sample_weight: Any = None,
+    *,
+    batch_size: int | None,
+    default_batch_size: int = 32,
+    class_weight: ClassWeights | None = None,
+) -> Source:
+    if batch_size is not None:
+        batch_size = arguments.whole_number("batch_size", batch_size)
+    if not is_stream(x):
+        batch = make_batch(*map(as_arrays, (x, y, sample_weight)), class_weight=class_weight)
+        return ArraySource(batch, batch_size or default_batch_size)
+    if y is not None or sample_weight is not None:
+        raise ValueError("A dataset yields its own `y` and `sample_weight`: leave them out.")
+    if isinstance(x, keras.utils.PyDataset):
+        return PyDatasetSource(py_datasets.Passes(x), batch_size, class_weight)
+    return DatasetSource(x, batch_size, class_weight)
+
+
+def split_off(parts: tuple[Any, ...], fraction: float) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
+    """Splits arrays into the examples to train on and the last `fraction` of them."""
+    arguments.non_negative("validation_split", fraction, below=1)
+    if is_stream(parts[0]):
+        raise ValueError("`validation_split` needs arrays. Give a dataset as `validation_data`.")
+    parts = tuple(map(as_arrays, parts))
+    edge = math.floor(len(tf.nest.flatten(parts[0])[0]) * (1 - fraction))
+    return rows_of(parts, slice(edge)), rows_of(parts, slice(edge, None))
+
+
+def is_stream(x: Any) -> bool:
+    return isinstance(x, tf.data.Dataset | keras.utils.PyDataset) or callable(x)
