@@ -65,10 +65,13 @@ def find(state: ModelState, batch: Batch, training: bool) -> list[Merge]:
     def merge_of(index: int, dtype: Any) -> Merge:
         if id(state.metrics.variables[index]) not in custom or dtype.is_bool:
             return Merge.SUM
-        low, high = dtype.min // 4, dtype.max // 4
+        # Far from overflow, and for integers exact in float64.
+        extreme = 2.0**60 if dtype.is_floating else 2**40
+        low, high = max(int(dtype.min) // 4, -extreme), min(int(dtype.max) // 4, extreme)
         from_low, from_high = updated(index, low), updated(index, high)
         tolerance = (1e-6 if dtype.size >= 4 else 1e-2) * dtype.is_floating
-        if np.allclose(from_high - from_low, float(high) - float(low), tolerance):
+        kept = (from_high - from_low) / (high - low)
+        if np.all((abs(kept - 1) <= tolerance) | np.isnan(kept)):  # A NaN shows nothing.
             return Merge.SUM
         if np.all(from_high == high):
             return Merge.GREATEST

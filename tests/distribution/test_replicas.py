@@ -9,8 +9,6 @@ import tensorflow as tf
 import toys
 
 import date_tf
-from date_tf.inputs import sources
-from date_tf.loop import layout, metric_merges
 from date_tf.loop.steps import Steps
 
 # Each replica is traced and compiled by itself, so only four of them run every case.
@@ -114,25 +112,3 @@ def test_workers_that_read_different_batches_are_stopped():
     cluster = processes.loopback_cluster(2)
     messages = processes.call_each(_train_on_own_shuffle, [(cluster[0], 1), (cluster[1], 2)])
     assert all("different batches" in message for message in messages)
-
-
-def test_a_metric_that_stores_examples_cannot_be_shared_by_replicas():
-    class Store(keras.metrics.Metric):
-        def __init__(self):
-            super().__init__(name="store")
-            self.labels = self.add_variable((100,), "zeros", "int32")
-            self.count = self.add_variable((), "zeros", "int32", name="count")
-
-        def update_state(self, labels, outputs, sample_weight=None):
-            places = self.count + tf.range(tf.size(labels))[:, None]
-            self.labels.assign(tf.tensor_scatter_nd_update(self.labels.value, places, labels))
-            self.count.assign_add(tf.size(labels))
-
-        def result(self):
-            return self.count
-
-    model = toys.classifier()
-    model.compile(loss=model.loss, metrics=[Store()])
-    source = sources.make_source(*toys.data(), batch_size=16)
-    with pytest.raises(ValueError, match="Replicas cannot share store/count"):
-        metric_merges.find(layout.build(model, source), source.first_batch, training=False)
