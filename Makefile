@@ -10,7 +10,7 @@ demo: $(VENV)/ready
 	$(BIN)/date-tf train
 
 test: $(VENV)/ready
-	$(BIN)/pytest --numprocesses=2 --dist=loadfile
+	$(BIN)/pytest --numprocesses=2 --dist=loadfile --no-loadscope-reorder
 
 lint: $(VENV)/ready
 	$(BIN)/ruff check .
@@ -23,16 +23,14 @@ test-jax:
 	$(VENV)-jax/bin/pip install --quiet --no-compile "keras>=3.16,<4" jax scipy pytest hypothesis
 	KERAS_BACKEND=jax $(VENV)-jax/bin/pytest tests/optimizers
 
-# The core tests on the versions that a TPU needs. They include tensorflow-text, hence GNMT.
+# The tests that lean on TensorFlow's insides, on the versions that a TPU needs. Those include
+# tensorflow-text, hence GNMT.
 test-tpu-stack:
 	$(TPU_PYTHON) -m venv $(VENV)-tpu
 	$(VENV)-tpu/bin/pip install --quiet uv  # pip's resolver gets lost in these extras' old pins.
 	$(VENV)-tpu/bin/uv pip install --quiet --system-certs --python $(VENV)-tpu \
 		--editable ".[demo,official,tpu]" pytest hypothesis
-	$(VENV)-tpu/bin/pytest tests/tpu_stack tests/optimizers tests/loop \
-		tests/distribution/test_strategies.py tests/distribution/test_tpu_strategy.py \
-		tests/launcher/test_code_digest.py \
-		"tests/workloads/test_end_to_end.py::test_trains_under_xla_with_static_shapes_and_exports[gnmt_small]"
+	$(VENV)-tpu/bin/pytest @tests/tpu_stack/selection.txt
 
 # A wheel built from a git URL must run the default job outside the checkout.
 test-install:

@@ -65,13 +65,15 @@ def micro_batches_under_xla(strategy):
     return micro_batches(strategy, jit_compile=True)
 
 
-def tpu_shapes(strategy):
+def tpu_shapes(strategy, examples=35, size=3):
     with tpu_form.compiled_whole("_passes"), strategy.scope():
         model = toys.classifier(keras.optimizers.SGD(0.1))
-        run = {"micro_batch_size": 3, "seed": 1, **QUIET}
-        uneven = outcome(model, date_tf.fit(model, X, Y, **run))
-        run["micro_batch_size"] = 2
-        return uneven + outcome(model, date_tf.fit(model, X[:32], Y[:32], **run))
+        data = X[:examples], Y[:examples]
+        return outcome(model, date_tf.fit(model, *data, micro_batch_size=size, seed=1, **QUIET))
+
+
+def tpu_shapes_in_equal_pieces(strategy):
+    return tpu_shapes(strategy, examples=32, size=4)
 
 
 def bare_optimizer_with_accumulation(strategy):
@@ -189,6 +191,7 @@ CASES = {
         micro_batches,
         micro_batches_under_xla,
         tpu_shapes,
+        tpu_shapes_in_equal_pieces,
         bare_optimizer_with_accumulation,
         soap,
         odd_uses_of_variables,

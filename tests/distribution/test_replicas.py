@@ -11,11 +11,12 @@ import toys
 import date_tf
 from date_tf.loop.steps import Steps
 
-# Each replica is traced and compiled by itself, so only four of them run every case.
+# Each replica is traced and compiled by itself, so most cases run on just one number of them.
 CORE = ["evaluation_counts_each_example_once", "overflow_on_the_last_replica"]
+ONLY_ON_TWO = ["micro_batches_under_xla", "tpu_shapes_in_equal_pieces"]
 SETUPS = {
-    2: [*CORE, "everything_at_once"],
-    4: list(replica_cases.CASES),
+    2: [*CORE, "everything_at_once", "tpu_shapes_in_equal_pieces"],
+    4: [name for name in replica_cases.CASES if name not in ONLY_ON_TWO],
     8: [*CORE, "micro_batches"],
     "two workers": [
         *CORE,
@@ -31,7 +32,7 @@ SETUPS = {
 @functools.cache
 def results_on(setup):
     """Each process's results."""
-    names = SETUPS.get(setup, SETUPS[4])
+    names = SETUPS.get(setup, list(replica_cases.CASES))
     if setup == "two workers":
         cluster = processes.loopback_cluster(2)
         return processes.call_each(replica_cases.run, [(names, None, each) for each in cluster])

@@ -26,7 +26,9 @@ def products_round_as_on_a_tpu(monkeypatch):
     "settings",
     [*({"refresh_steps": steps} for steps in (1, 4, 32)), {"refresh_steps": 1, "max_side": 4}],
 )
-def test_matches_the_oracle(settings):
+def test_matches_the_oracle(settings, monkeypatch):
+    if keras.backend.backend() == "jax":  # It would compile both branches again at every step.
+        monkeypatch.setattr(keras.ops, "cond", lambda holds, yes, no: yes() if holds else no())
     weights, steps = toys.problem(steps=8 + settings["refresh_steps"])
     rule = functools.partial(oracles.soap, **settings)
     expected = oracles.run(rule, weights, steps, lambda _: 0.01, weight_decay=0.2, clipnorm=9.0)
@@ -34,8 +36,8 @@ def test_matches_the_oracle(settings):
     toys.assert_close(found, expected, 1e-4)
 
 
-def test_matches_the_oracle_where_products_round(products_round_as_on_a_tpu):
-    test_matches_the_oracle({"refresh_steps": 1})
+def test_matches_the_oracle_where_products_round(products_round_as_on_a_tpu, monkeypatch):
+    test_matches_the_oracle({"refresh_steps": 1}, monkeypatch)
 
 
 def test_the_basis_converges_to_the_eigenvectors():
