@@ -25,9 +25,13 @@ def test_curvature_of_least_squares():
     assert date_tf.curvature(regression(w), x, y) == pytest.approx(expected, rel=1e-3)
 
 
-@pytest.mark.parametrize("scale", [1, 1000], ids=["plain", "saturated"])
-def test_curvature_matches_an_exact_hessian_vector_product(scale):
-    model, (x, y) = toys.classifier(), toys.data(500)
+@pytest.mark.parametrize(
+    ("examples", "scale", "tolerance"),
+    [(50, 1, 1e-2), (500, 1000, 2e-2)],
+    ids=["plain", "saturated"],
+)
+def test_curvature_matches_an_exact_hessian_vector_product(examples, scale, tolerance):
+    model, (x, y) = toys.classifier(), toys.data(examples)
     x *= scale
     weights = model.trainable_weights
     with tf.GradientTape() as outer:
@@ -36,7 +40,7 @@ def test_curvature_matches_an_exact_hessian_vector_product(scale):
         gradients = inner.gradient(loss, weights)
     products = outer.gradient(gradients, weights, gradients)
     g, hg = (np.concatenate([np.ravel(each) for each in parts]) for parts in (gradients, products))
-    assert date_tf.curvature(model, x, y) == pytest.approx(g @ hg / (g @ g), rel=2e-2)
+    assert date_tf.curvature(model, x, y) == pytest.approx(g @ hg / (g @ g), rel=tolerance)
 
 
 @pytest.mark.parametrize(("whole_model", "vocabulary"), [(True, 30_000), (False, 20)])
