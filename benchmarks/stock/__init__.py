@@ -4,6 +4,7 @@ Each module has a `Stock` for its workload. The tests check that the networks ar
 """
 
 import abc
+import functools
 import importlib
 from typing import Any
 
@@ -37,9 +38,11 @@ class StockNetwork(abc.ABC):
 
 def spare_fit_the_autotuner() -> None:
     """Its stalls come by chance, and would count against `model.fit` alone."""
+    # Kept from call to call, or the peer would pay for starting a new dataset each time.
+    spared = functools.lru_cache(1)(autotuner.only_if_useful)
     for adapter in (data_adapters.ArrayDataAdapter, data_adapters.TFDatasetAdapter):
-        adapter.get_tf_dataset = lambda self, original=adapter.get_tf_dataset: (
-            autotuner.only_if_useful(original(self))
+        adapter.get_tf_dataset = lambda self, original=adapter.get_tf_dataset: spared(
+            original(self)
         )
 
 

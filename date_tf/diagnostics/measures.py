@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from date_tf.diagnostics.gradients import Gradients, sample
 from date_tf.distribute.replicas import no_strategy
-from date_tf.inputs.batches import Batch, rows_in
+from date_tf.inputs.batches import Batch, count_rows
 
 # The finite difference's step, as a fraction of the weights' norm. It must clear rounding error.
 _STEPS = {"float64": 1e-6, "float32": 3e-4, "float16": 1e-2, "bfloat16": 3e-2}
@@ -72,7 +72,7 @@ def noise_and_signal(
     gradients: Gradients, values: Sequence[Any], batch: Batch
 ) -> tuple[float, float]:
     """Unbiased estimates of tr(Σ) and ‖G‖², from the spread of equal groups' gradients."""
-    rows = int(rows_in(batch))
+    rows = count_rows(batch)
     if rows < 4:
         raise ValueError(f"The noise scale needs at least 4 examples. Received: {rows}")
     # Dealt out at random, because the data may be sorted.

@@ -13,7 +13,7 @@ import tensorflow as tf
 from date_tf.diagnostics import measures
 from date_tf.diagnostics.gradients import Gradients
 from date_tf.inputs.base import Source
-from date_tf.inputs.batches import Batch, rows_in
+from date_tf.inputs.batches import Batch, count_rows
 from date_tf.loop import layout
 from date_tf.loop.model_state import ModelState, assign_each
 from date_tf.loop.training import fit
@@ -41,7 +41,7 @@ def run(model: Any, x: Any, y: Any, source: Source, examples: int, epochs: int) 
         gradients = Gradients(state, source)
         count = int(min(_NOISE_SHARE * steps, min(_MOST_MEASURED, examples) / base))
         batches, values = _first_batches(source, max(count, 2)), state.read()
-        vectors = (gradients.at(values, b) for b in batches if int(rows_in(b)) == base)
+        vectors = (gradients.at(values, b) for b in batches if count_rows(b) == base)
         noise_scale = measures.ratio(*measures.spread_of(vectors, base))
         timings = int(_TIMING_SHARE * steps / (_TIMED_BATCHES + 1))
         call_seconds, example_seconds = _time_gradients(
@@ -99,7 +99,7 @@ def _joined(batches: Sequence[Batch], state: ModelState) -> Batch:
 
 def _time_gradients(gradients: Gradients, batch: Batch, timings: int) -> tuple[float, float]:
     """The seconds for a call and for each example in it, from a line through two sizes."""
-    values, many = gradients.state.read(), int(rows_in(batch))
+    values, many = gradients.state.read(), count_rows(batch)
     few = max(many // _TIMED_BATCHES, 1)
 
     def seconds(rows: int) -> float:

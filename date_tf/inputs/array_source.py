@@ -8,7 +8,8 @@ import tensorflow as tf
 
 from date_tf.inputs import autotuner
 from date_tf.inputs.base import Source
-from date_tf.inputs.batches import Batch, take_rows, with_rows
+from date_tf.inputs.batches import Batch, as_element, take_rows, with_rows
+from date_tf.inputs.reader import Reader
 
 
 class ArraySource(Source):
@@ -18,6 +19,8 @@ class ArraySource(Source):
     endless = False
 
     def __init__(self, arrays: Batch, batch_size: int) -> None:
+        if "x" not in arrays:
+            raise ValueError("`x` holds no arrays.")
         lengths = {
             name: sorted({len(array) if array.ndim else 0 for array in tf.nest.flatten(part)})
             for name, part in arrays.items()
@@ -34,14 +37,14 @@ class ArraySource(Source):
             self._tensors = tf.nest.map_structure(tf.convert_to_tensor, arrays)
             self.first_batch = take_rows(self._tensors, 0, batch_size)
         self._rows = None if self.num_examples % batch_size else batch_size
-        self.spec = with_rows(self._tensors, self._rows)
+        self.element_spec = as_element(with_rows(self._tensors, self._rows))
 
     def arrange(self, shuffle_seed: int | None, steps_per_epoch: int | None) -> None:
         self._shuffle_seed = shuffle_seed
 
-    def open(self, pass_index: int, offset: int) -> Any:
+    def open(self, pass_index: int, offset: int) -> Reader:
         first_round, skipped = divmod(offset, self.steps_per_epoch or 1)
-        whole = tf.data.Dataset.from_tensors(self._tensors)
+        whole = tf.data.Dataset.from_tensors(as_element(self._tensors))
         if self._shuffle_seed is None:  # With no function to trace, this starts much sooner.
             batches = whole.rebatch(self.batch_size).repeat().skip(skipped)
         else:
@@ -49,7 +52,7 @@ class ArraySource(Source):
             batches = _gathered(whole, rows.skip(skipped), self._rows)
         options = tf.data.Options()
         options.experimental_optimization.apply_default_optimizations = False  # None would help.
-        return iter(autotuner.switched_off(batches.prefetch(1).with_options(options)))
+        return Reader(autotuner.switched_off(batches.prefetch(1).with_options(options)))
 
     def describe(self) -> dict[str, Any]:
         checksum = 0
@@ -73,7 +76,7 @@ def _shuffled(count: int, seed: int, first_round: int, batch_size: int) -> Any:
 def _gathered(whole: Any, rows: Any, known_rows: int | None) -> Any:
     # A graph that captured the arrays would hold them until Python next collects its cycles.
     @tf.autograph.experimental.do_not_convert
-    def gather(tensors: Batch, chosen: Any) -> Batch:
+    def gather(tensors: Any, chosen: Any) -> Any:
         chosen = tf.ensure_shape(chosen, [known_rows])
         return tf.nest.map_structure(lambda tensor: tf.gather(tensor, chosen), tensors)
 

@@ -2,17 +2,18 @@
 
 from typing import Any
 
-from date_tf.inputs.batches import Batch
+from date_tf.inputs.batches import Batch, as_batch
+from date_tf.inputs.reader import Reader
 
 
 class Source:
     """Attributes:
     batch_size: The examples in a full batch.
     steps_per_epoch: The batches in one round of the data, if that is known.
-    pass_length: The batches that an opened iterator gives from the start, if known and finite.
+    pass_length: The batches that a reader gives from the start, if known and finite.
     endless: Whether the data has no rounds at all.
     first_batch: A batch to build the model on.
-    spec: The batches' `tf.TensorSpec`s.
+    element_spec: That of the datasets which it reads.
     """
 
     batch_size: int
@@ -20,17 +21,21 @@ class Source:
     pass_length: int | None
     endless: bool
     first_batch: Batch
-    spec: Batch
+    element_spec: Any
+
+    @property
+    def spec(self) -> Batch:
+        return as_batch(self.element_spec)
 
     def arrange(self, shuffle_seed: int | None, steps_per_epoch: int | None) -> None:
         """Sets the order for training, if that is ours to choose. None means no shuffling."""
 
-    def open(self, pass_index: int, offset: int) -> Any:
-        """An iterator over the pass, after its first `offset` batches."""
+    def open(self, pass_index: int, offset: int) -> Reader:
+        """The pass, after its first `offset` batches."""
         raise NotImplementedError
 
     def close(self) -> None:
-        """Ends the pass that is open or was read ahead, if any. Drop its iterator first."""
+        """Ends the pass that is open or was read ahead, if any. Drop its reader first."""
 
     def describe(self) -> dict[str, Any]:
         """What tells this data from other data."""

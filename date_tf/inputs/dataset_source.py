@@ -1,16 +1,17 @@
 """Batches from a `tf.data.Dataset` or a `PyDataset`."""
 
+import weakref
 from typing import Any
 
-import keras
 import tensorflow as tf
 
 from date_tf.inputs import autotuner, generators, py_datasets, read_ahead
 from date_tf.inputs.base import Source
-from date_tf.inputs.batches import Batch, make_batch, rows_in
+from date_tf.inputs.batches import Batch, as_batch, as_element, count_rows, weighted
 from date_tf.inputs.class_weights import ClassWeights
+from date_tf.inputs.reader import Reader
 
-_NO_PART = tf.type_spec_from_value(None)
+_PIPELINES: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
 
 
 class DatasetSource(Source):
@@ -21,64 +22,66 @@ class DatasetSource(Source):
     ) -> None:
         self._data, self._class_weight = data, class_weight
         self._passes_opened = 0
-        dataset = self._as_batches(data(0, 0) if callable(data) else data)
-        self._dataset = dataset.prefetch(2)
-        self.spec = dataset.element_spec
+        dataset = self._dataset = self._prepared(data(0, 0) if callable(data) else data)
+        self._pipeline = _kept_pipeline(dataset)
+        self.element_spec = dataset.element_spec
         cardinality = int(dataset.cardinality())
         self.endless = cardinality == tf.data.INFINITE_CARDINALITY
         self.pass_length = self.steps_per_epoch = cardinality if cardinality > 0 else None
 
-        self._first_pass: Any = None
+        self._first_pass: Reader | None = None
         if not callable(data) and read_ahead.may_stay_open(dataset):
-            self._first_pass = iter(read_ahead.with_first_twice(dataset).prefetch(2))
-        first = self.first_batch = next(self._first_pass or iter(_leading(dataset, 1)), {})
+            self._first_pass = Reader(self._pipeline)
+            first = self._first_pass.peek()
+        else:
+            first = next(iter(_leading(dataset, 1)), None)
         if not first:
             raise ValueError("The dataset is empty.")
+        self.first_batch = first
         lengths = {t.shape[0] if t.shape.rank else None for t in tf.nest.flatten(first)}
         if len(lengths) > 1 or None in lengths:
             shapes = tf.nest.map_structure(lambda tensor: tuple(tensor.shape), first)
             raise ValueError(f"The dataset must be batched, but its first element is {shapes}.")
-        found = int(rows_in(first))
+        found = count_rows(first)
         if not found:
             raise ValueError("The dataset's first batch is empty. Filter such batches out.")
-        if batch_size and (found > batch_size or (found < batch_size and self._has_more(dataset))):
+        if batch_size and (found > batch_size or (found < batch_size and self._has_more())):
             raise ValueError(
                 f"The dataset's batches hold {found} examples, but `batch_size` is {batch_size}. "
                 "Batch the dataset by the global batch size."
             )
         self.batch_size: int = batch_size or found
 
-    def open(self, pass_index: int, offset: int) -> Any:
+    def open(self, pass_index: int, offset: int) -> Reader:
         if callable(self._data):
-            return iter(self._as_batches(self._data(pass_index, offset)).prefetch(2))
+            return Reader(_pipeline(self._prepared(self._data(pass_index, offset))))
         if self._first_pass:
-            self._passes_opened, iterator, self._first_pass = 1, self._first_pass, None
+            self._passes_opened, reader, self._first_pass = 1, self._first_pass, None
             if pass_index == 0:
                 for _ in range(offset):
-                    iterator.get_next_as_optional()
-                return iterator
-            del iterator
+                    reader.take()
+                return reader
+            del reader
         # A seeded shuffle gives its nth order to its nth iterator.
         for _ in range(self._passes_opened, pass_index):
             _leading(self._dataset, 1)
         self._passes_opened = pass_index + 1
-        return iter(self._dataset.skip(offset) if offset else self._dataset)
+        return Reader(self._pipeline.skip(offset) if offset else self._pipeline)
 
     def close(self) -> None:
         self._first_pass = None
 
-    def _has_more(self, dataset: Any) -> bool:
+    def _has_more(self) -> bool:
         if self.pass_length:
             return self.pass_length > 1
         self._first_pass = None
-        return len(_leading(dataset, 2)) > 1
+        return len(_leading(self._dataset, 2)) > 1
 
-    def _as_batches(self, dataset: Any) -> Any:
+    def _prepared(self, dataset: Any) -> Any:
         if not isinstance(dataset, tf.data.Dataset):
             raise ValueError(f"`x` must return a tf.data.Dataset. Received: {type(dataset)}")
         spec = dataset.element_spec
-        parts = spec if isinstance(spec, tuple) else (spec,)
-        given = tf.nest.flatten([part for part in parts if part != _NO_PART])
+        given = tf.nest.flatten(as_batch(spec))
         if not all(isinstance(each, tf.TensorSpec) for each in given):
             raise ValueError(f"The dataset must hold dense tensors. Found: {spec}")
         if any(each.shape.rank is None for each in given):
@@ -86,14 +89,7 @@ class DatasetSource(Source):
                 "The dataset's shapes are unknown: give `from_generator` an `output_signature`, or "
                 f"map `tf.ensure_shape` over it. Found: {spec}"
             )
-        class_weight = self._class_weight  # With `self`, a cycle would keep the data in memory.
-
-        @tf.autograph.experimental.do_not_convert
-        def convert(*element: Any) -> Batch:
-            unpacked = keras.utils.unpack_x_y_sample_weight(element)
-            return make_batch(*unpacked, class_weight=class_weight)
-
-        return autotuner.only_if_useful(dataset.map(convert))
+        return dataset if self._class_weight is None else _weighted(dataset, self._class_weight)
 
     def describe(self) -> dict[str, Any]:
         specs = tf.nest.flatten(self.spec)
@@ -112,13 +108,39 @@ class PyDatasetSource(DatasetSource):
         if self.endless and steps_per_epoch:  # Each epoch is a pass, so that the hooks run.
             self.pass_length = self._passes.stride = steps_per_epoch
 
-    def open(self, pass_index: int, offset: int) -> Any:
-        return iter(self._as_batches(self._passes.begin(pass_index, offset)))
+    def open(self, pass_index: int, offset: int) -> Reader:
+        return Reader(
+            autotuner.only_if_useful(self._prepared(self._passes.begin(pass_index, offset)))
+        )
 
     def close(self) -> None:
         self._passes.end()
 
 
+def _pipeline(dataset: Any) -> Any:
+    return autotuner.only_if_useful(dataset).prefetch(2)
+
+
+def _kept_pipeline(dataset: Any) -> Any:
+    """One for each dataset, since `tf.data` takes 10 ms to start a new one. Hold `dataset` too."""
+    if dataset not in _PIPELINES:
+        # The bare handle does not lead back to the key, which can therefore be freed.
+        handle = tf.data.experimental.to_variant(_pipeline(dataset))
+        _PIPELINES[dataset] = tf.data.experimental.from_variant(handle, dataset.element_spec)
+    return _PIPELINES[dataset]
+
+
+def _weighted(dataset: Any, class_weight: ClassWeights) -> Any:
+    spec = dataset.element_spec  # With the dataset, a cycle would keep its data in memory.
+
+    @tf.autograph.experimental.do_not_convert
+    def with_weights(*parts: Any) -> Any:
+        element = tf.nest.pack_sequence_as(spec, tf.nest.flatten(parts))
+        return as_element(weighted(as_batch(element), class_weight))
+
+    return dataset.map(with_weights)
+
+
 def _leading(dataset: Any, count: int) -> list[Batch]:
     with generators.putting_back():
-        return list(dataset.take(count))
+        return list(Reader(autotuner.only_if_useful(dataset).take(count)))

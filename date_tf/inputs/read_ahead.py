@@ -1,4 +1,4 @@
-"""Lets the iterator that showed a dataset's first batch go on to give its first pass.
+"""Whether the iterator that showed a dataset's first batch may go on to give its first pass.
 
 A second iterator would fill the shuffle buffers again, which can take as long as an epoch.
 """
@@ -18,14 +18,6 @@ def may_stay_open(dataset: Any) -> bool:
         if not all(_is_sealed(wrapper.function) for wrapper in stage._functions()):
             return False
     return True
-
-
-def with_first_twice(dataset: Any) -> Any:
-    @tf.autograph.experimental.do_not_convert
-    def copies(index: Any, batch: Any) -> Any:
-        return tf.data.Dataset.from_tensors(batch).repeat(1 + tf.cast(index == 0, tf.int64))
-
-    return dataset.enumerate().flat_map(copies)
 
 
 def _stages(dataset: Any) -> Iterator[Any]:

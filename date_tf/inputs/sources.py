@@ -1,6 +1,7 @@
 """Picks the source for whatever `fit` or `evaluate` was given."""
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import keras
@@ -11,7 +12,7 @@ from date_tf.inputs import py_datasets
 from date_tf.inputs.array_source import ArraySource
 from date_tf.inputs.arrays import as_arrays, rows_of
 from date_tf.inputs.base import Source
-from date_tf.inputs.batches import make_batch
+from date_tf.inputs.batches import as_batch, weighted
 from date_tf.inputs.class_weights import ClassWeights
 from date_tf.inputs.dataset_source import DatasetSource, PyDatasetSource
 
@@ -27,8 +28,12 @@ def make_source(
 ) -> Source:
     if batch_size is not None:
         batch_size = arguments.whole_number("batch_size", batch_size)
+    if isinstance(class_weight, Mapping) and not class_weight:
+        class_weight = None
     if not is_stream(x):
-        batch = make_batch(*map(as_arrays, (x, y, sample_weight)), class_weight=class_weight)
+        batch = as_batch(tuple(map(as_arrays, (x, y, sample_weight))))
+        if class_weight is not None:
+            batch = weighted(batch, class_weight)
         return ArraySource(batch, batch_size or default_batch_size)
     if y is not None or sample_weight is not None:
         raise ValueError("A dataset yields its own `y` and `sample_weight`: leave them out.")

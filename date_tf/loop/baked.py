@@ -29,6 +29,8 @@ _BOOKKEEPING = {
     *("train_function", "test_function", "predict_function", "result", "reset_state", "_date_tf"),
     *("_losses", "_loss_ids", "_losses_override", "_inbound_nodes", "_outbound_nodes"),
     *("_self_unconditional_checkpoint_dependencies", "_self_unconditional_dependency_names"),
+    *("_self_unconditional_deferred_dependencies", "_self_name_based_restores", "_self_update_uid"),
+    *("_self_saveable_object_factories", "_self_setattr_tracking"),
 }
 
 

@@ -44,7 +44,7 @@ class Epochs:
     def run(self, checkpoint: Checkpoint | None) -> None:
         model, position = self.state.model, self.position
         self._interrupts = Interrupts()
-        self._iterator: Any = None
+        self._reader: Any = None
         self._loss_tracker = model._loss_tracker  # `compile` replaces it.
         self._metrics = self.state.metrics.fresh()
         model.stop_training = False
@@ -114,8 +114,8 @@ class Epochs:
         logs |= {name: v[-1] for name, v in history.history.items() if len(v) > counts.get(name, 0)}
         self._progress.end_epoch(epoch, logs)
         position.epoch, position.epoch_step = epoch + 1, 0
-        self._metrics = self.state.metrics.fresh()
         if position.epoch < self.epochs:
+            self._metrics = self.state.metrics.fresh()
             self._between_calls()
         return logs
 
@@ -131,9 +131,9 @@ class Epochs:
             raise ValueError("A callback compiled the model again. Call `fit` once for each stage.")
 
         started = time.monotonic()
-        if self._iterator is None:
-            self._iterator = self.source.open(position.data_pass, position.data_offset)
-        outcome = self.steps.run(self._iterator, self._metrics, asked)
+        if self._reader is None:
+            self._reader = self.source.open(position.data_pass, position.data_offset)
+        outcome = self.steps.run(self._reader, self._metrics, asked)
         seconds = time.monotonic() - started
 
         self._next_pace = self._pace.suggestion(outcome.steps, seconds)
@@ -160,13 +160,13 @@ class Epochs:
     def _next_pass(self) -> None:
         if not self.position.data_offset:
             raise ValueError("The dataset gave no batches when it was started again.")
-        self._iterator.get_next_as_optional()  # `Dataset.cache` only keeps a finished pass.
+        self._reader.take()  # `Dataset.cache` only keeps a finished pass.
         self._end_pass()
         self.position.data_pass += 1
         self.position.data_offset = 0
 
     def _end_pass(self) -> None:
-        self._iterator = None
+        self._reader = None
         self.source.close()
 
     def _between_calls(self) -> bool:

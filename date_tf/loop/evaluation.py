@@ -47,6 +47,8 @@ def evaluate(
         source = make_source(x, y, sample_weight, batch_size=batch_size, default_batch_size=256)
         state = layout.build(model, source)
         evaluation = Evaluation(state, source, cluster, steps, micro_batch_size, jit_compile)
+        if callbacks:
+            evaluation.loop.check_again()
         listeners = keras.callbacks.CallbackList(
             list(callbacks or []), model=model, verbose=verbose, epochs=1, steps=evaluation.steps
         )
@@ -74,7 +76,7 @@ class Evaluation:
         if self.steps and source.steps_per_epoch:
             self.steps = min(self.steps, source.steps_per_epoch)
         self._state, self._source = state, source
-        self._loop = traces.steps_for(
+        self.loop = traces.steps_for(
             state,
             source,
             cluster,
@@ -97,13 +99,13 @@ class Evaluation:
         model = self._state.model
         # Not adapted to the clock: all the workers would have to agree on it.
         pace = Pace(model, callbacks.callbacks, "test", first=_STEPS_A_CALL)
-        iterator, metrics, done = self._source.open(0, 0), self._state.metrics.fresh(), 0
+        reader, metrics, done = self._source.open(0, 0), self._state.metrics.fresh(), 0
         while True:
             if pace.is_watched:
                 with self._state.metrics.shown(metrics):
                     callbacks.on_test_batch_begin(done)
             asked = min(pace.steps, self.steps - done) if self.steps else pace.steps
-            outcome = self._loop.run(iterator, metrics, asked)
+            outcome = self.loop.run(reader, metrics, asked)
             metrics, done = outcome.metrics, done + outcome.steps
             if not done:
                 raise ValueError("The dataset to evaluate on gave no batches when started again.")

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from date_tf.inputs.batches import Batch, rows_in, take_rows
+from date_tf.inputs.batches import Batch, count_rows, take_rows
 from date_tf.loop.coupling import ROWS
 from date_tf.loop.model_state import ModelState
 from date_tf.loop.piece import measure, predict_and_score
@@ -45,7 +45,7 @@ def find(state: ModelState, batch: Batch, training: bool) -> list[Merge]:
     """For each of the metrics' variables, from what an update makes of extreme values in it."""
     if not state.metrics.custom:
         return [Merge.SUM] * len(state.metrics.variables)
-    fresh, rows = state.metrics.fresh(), min(int(rows_in(batch)), ROWS)
+    fresh, rows = state.metrics.fresh(), min(count_rows(batch), ROWS)
     piece = take_rows(batch, 0, rows)
     custom = {id(variable) for metric in state.metrics.custom for variable in metric.variables}
 

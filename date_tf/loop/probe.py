@@ -11,7 +11,7 @@ import tensorflow as tf
 from keras.src.backend.common.masking import get_keras_mask
 from tensorflow.python.framework import op_callbacks
 
-from date_tf.inputs.batches import Batch, rows_in, take_rows
+from date_tf.inputs.batches import Batch, count_rows, take_rows
 from date_tf.loop import coupling, losses
 from date_tf.loop.coupling import HALF, ROWS
 from date_tf.loop.model_state import ModelState
@@ -128,7 +128,7 @@ class Probe:
 
     def most_rows(self) -> int | None:
         """The largest micro-batch within the budget, or None if batches must stay whole."""
-        if int(rows_in(self._batch)) < ROWS:
+        if count_rows(self._batch) < ROWS:
             return SMALLEST_MICRO_BATCH
         if self._example_bytes is None:
             return None
@@ -169,7 +169,7 @@ class Probe:
 
     @functools.cached_property
     def _whole(self) -> Trial | None:
-        if int(rows_in(self._batch)) >= ROWS:
+        if count_rows(self._batch) >= ROWS:
             with contextlib.suppress(*_ONE_BATCH_SIZE_ONLY):
                 self._measured = trial(self._state, self._batch, 0, ROWS)
         return self._measured

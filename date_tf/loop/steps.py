@@ -10,7 +10,8 @@ from tensorflow.python.eager.polymorphic_function.polymorphic_function import Op
 
 from date_tf.distribute import replicas
 from date_tf.distribute.cluster import Cluster
-from date_tf.inputs.batches import Batch, with_rows
+from date_tf.inputs.batches import Batch, as_batch, with_rows
+from date_tf.inputs.reader import Reader
 from date_tf.loop import graph_passes, splitting
 from date_tf.loop.baked import BakedValues
 from date_tf.loop.layout import Layout
@@ -38,7 +39,7 @@ class Outcome(NamedTuple):
 
 
 class Steps:
-    """Trains or evaluates a model on batches from an iterator.
+    """Trains or evaluates a model on batches from a reader.
 
     The metrics' state is passed in and out as tensors, and is the same on all replicas.
     """
@@ -65,25 +66,26 @@ class Steps:
         is_stale = self._baked is None or self._baked != BakedValues(self._model)
         return bool(self._cluster.total([is_stale])[0])
 
-    def begin_run(self) -> None:
-        """The next call checks the trace, since callbacks may change the model before it."""
+    def check_again(self) -> None:
+        """Has the next call check the trace, since callbacks may change the model before it."""
         self._is_checked = False
 
-    def run(self, iterator: Any, metrics: list[Any], steps: int) -> Outcome:
+    def run(self, reader: Reader, metrics: list[Any], steps: int) -> Outcome:
         """Runs `steps` steps, or fewer if the data ends or a step fails."""
+        arguments = reader.iterator, reader.take(), metrics, tf.constant(steps)
         # A callback asks for a new trace with `make_train_function(force=True)`.
         stock = self._model.train_function if self._training else self._model.test_function
         if (not self._is_checked and self.is_stale()) or stock is not self._stock_function:
             self._baked = None
-            self._trace_pieces(iterator.element_spec)
+            self._trace_pieces(as_batch(reader.iterator.element_spec))
             self._run = self._loop
             if not self._model.run_eagerly:
                 graph = tf.function(self._loop, autograph=False)
-                self._run = graph.get_concrete_function(iterator, metrics, tf.constant(steps))
+                self._run = graph.get_concrete_function(*arguments)
             self._stock_function, self._baked = stock, BakedValues(self._model)
         self._is_checked = True
         with self._cluster.watching(), graph_passes.in_one_round():
-            done, stop, metrics, logs = self._run(iterator, metrics, tf.constant(steps))
+            done, stop, metrics, logs = self._run(*arguments)
             outcome = Outcome(int(done), Stop(int(stop)), metrics, _as_python(logs))
         if outcome.stop == Stop.WORKERS_DISAGREE:
             raise ValueError(
@@ -125,10 +127,10 @@ class Steps:
         if self._training and not self._sum_shapes["gradients"]:
             raise ValueError("The loss depends on no trainable weight: there is nothing to train.")
 
-    def _loop(self, iterator: Any, metrics: list[Any], steps: Any) -> tuple[Any, ...]:
+    def _loop(self, iterator: Any, first: Any, metrics: list[Any], steps: Any) -> tuple[Any, ...]:
         # The batch is a loop variable, since a branch around the step would slow every weight.
         def advance(done: Any, _: Any, batch: Any, metrics: list[Any]) -> tuple[Any, ...]:
-            stop, metrics = self._step(batch.get_value(), metrics)
+            stop, metrics = self._step(as_batch(batch.get_value()), metrics)
             following = tf.cond(
                 done + 1 < steps,
                 iterator.get_next_as_optional,
@@ -139,7 +141,7 @@ class Steps:
         done, stop, _, metrics = tf.while_loop(
             lambda _, stop, batch, __: batch.has_value() & (stop == _code(Stop.NONE)),
             advance,
-            (tf.constant(0), _code(Stop.NONE), iterator.get_next_as_optional(), metrics),
+            (tf.constant(0), _code(Stop.NONE), first, metrics),
             parallel_iterations=1,
         )
         stop = tf.where((stop == _code(Stop.NONE)) & (done < steps), _code(Stop.END_OF_DATA), stop)

@@ -5,7 +5,7 @@ from typing import Any
 
 from date_tf.distribute.cluster import Cluster
 from date_tf.inputs.base import Source
-from date_tf.inputs.batches import rows_in
+from date_tf.inputs.batches import count_rows
 from date_tf.loop import coupling, layout
 from date_tf.loop.model_state import ModelState
 from date_tf.loop.steps import Steps
@@ -25,12 +25,11 @@ def steps_for(
     holder = SimpleNamespace(loops={True: {}, False: {}})
     kept = vars(state.model._loss_tracker).setdefault("_date_tf", holder).loops[training]
     variables = [id(variable) for variable in state.variables]  # Seeding replaces one of them.
-    can_probe = int(rows_in(source.first_batch)) >= coupling.ROWS
-    key = repr((source.spec, source.batch_size, can_probe, batch_ratio, choices, variables))
+    can_probe = count_rows(source.first_batch) >= coupling.ROWS
+    key = repr((source.element_spec, source.batch_size, can_probe, batch_ratio, choices, variables))
     if key not in kept or kept[key].is_stale():
         if training:  # Such a loop is large, and a run seldom goes back to an earlier one.
             kept.clear()
         chosen = layout.choose_layout(state, source, cluster, training, **choices)
         kept[key] = Steps(state, chosen, cluster, training=training, batch_ratio=batch_ratio)
-    kept[key].begin_run()
     return kept[key]

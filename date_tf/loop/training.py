@@ -174,6 +174,8 @@ def fit(
             at_once=micro_batches_at_once,
             planned_steps=plan.total_steps * plan.accumulation_steps if plan else None,
         )
+        if callbacks:
+            steps.check_again()
         position.micro_batch_size = steps.layout.micro_batch_size
         position.train_seconds += time.monotonic() - started
 
@@ -190,6 +192,8 @@ def fit(
             # Training's size saves a probe, but may have been chosen at a cost to the metrics.
             rows = micro_batch_size if state.metrics.custom else position.micro_batch_size
             evaluation = Evaluation(state, held_out, cluster, validation_steps, rows, jit_compile)
+            if callbacks:
+                evaluation.loop.check_again()
         Epochs(
             state=state,
             source=source,

@@ -1,3 +1,4 @@
+import collections
 import gc
 
 import keras
@@ -8,7 +9,7 @@ import tensorflow as tf
 import toys
 
 import date_tf
-from date_tf.inputs import sources
+from date_tf.inputs import dataset_source, sources
 from date_tf.inputs.arrays import as_arrays
 
 X, Y = toys.data()
@@ -44,7 +45,7 @@ class Numbered(keras.utils.PyDataset):
 def two_passes(data):
     source = sources.make_source(data, batch_size=None)
     source.arrange(shuffle_seed=0, steps_per_epoch=6)
-    iterators = (source.open(index, 0) for index in range(2))
+    iterators = (iter(source.open(index, 0)) for index in range(2))
     return [[int(next(each)["x"][0]) for _ in range(source.pass_length)] for each in iterators]
 
 
@@ -161,6 +162,27 @@ def test_reading_ahead_spends_no_filling_of_a_shuffle_buffer():
         np.testing.assert_array_equal(np.concatenate(found), np.concatenate(list(plain)))
 
 
+def test_a_dataset_given_again_goes_on_to_its_next_order():
+    given, plain = (tf.data.Dataset.range(20).shuffle(20, seed=1).batch(8) for _ in "ab")
+    for _ in range(3):
+        found = [batch["x"] for batch in sources.make_source(given, batch_size=8).open(0, 0)]
+        np.testing.assert_array_equal(np.concatenate(found), np.concatenate(list(plain)))
+
+
+@pytest.mark.parametrize("class_weight", [None, {0: 3.0}])
+def test_a_named_tuple_holds_inputs_and_labels_as_in_stock_fit(class_weight):
+    pair = collections.namedtuple("Pair", "image label")(X, Y)
+    ours, stock = toys.classifier(), toys.classifier()
+    date_tf.fit(
+        ours,
+        tf.data.Dataset.from_tensor_slices(pair).batch(16),
+        epochs=1,
+        class_weight=class_weight,
+    )
+    stock.fit(X, Y, batch_size=16, shuffle=False, class_weight=class_weight)
+    toys.assert_close(ours.get_weights(), stock.get_weights())
+
+
 @pytest.mark.parametrize("in_python", [False, True])
 def test_what_a_callback_sets_reaches_the_first_batch(in_python):
     variable = tf.Variable(0.0)
@@ -187,12 +209,12 @@ def test_training_and_validation_may_share_a_cache_file(tmp_path):
 def test_arrays_in_order_are_read_from_any_place(batch_size):
     source = sources.make_source({"a": X, "b": Y.astype(str)}, Y, batch_size=batch_size)
     starts = 3 * list(range(0, 50, batch_size))
-    for start, batch in zip(starts[2:], iterator := source.open(0, 2), strict=False):
+    for start, batch in zip(starts[2:], reader := source.open(0, 2), strict=False):
         rows = slice(start, start + batch_size)
         # An operation such as this aborts on a slice that is not aligned in memory.
         np.testing.assert_array_equal(tf.square(batch["x"]["a"]), X[rows] ** 2)
         assert list(map(int, batch["x"]["b"].numpy())) == list(batch["y"]) == list(Y[rows])
-    assert iterator.element_spec == source.spec
+    assert reader.iterator.element_spec == source.element_spec
 
 
 @pytest.mark.parametrize("run", [date_tf.fit, date_tf.evaluate])
@@ -209,8 +231,8 @@ def test_the_data_is_let_go_without_a_collection_of_cycles(run, as_dataset):
     eager, model = type(tf.constant(0)), toys.classifier(keras.optimizers.SGD())
     gc.disable()
     try:
-        before = copies()
+        before, pipelines = copies(), len(dataset_source._PIPELINES)
         run(model, *data(), verbose=0)
-        assert copies() <= before
+        assert copies() <= before and len(dataset_source._PIPELINES) <= pipelines
     finally:
         gc.enable()

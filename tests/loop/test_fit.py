@@ -242,7 +242,7 @@ def test_the_autotuner_runs_only_where_it_can_help(monkeypatch, cores, asked, ke
     if asked:
         options.autotune.enabled = True
     source = sources.make_source(dataset.with_options(options), batch_size=4)
-    assert source._dataset.options().autotune.enabled is kept
+    assert source._pipeline.options().autotune.enabled is kept
 
 
 def test_a_callback_that_would_set_a_planned_rate_is_refused_before_training():
