@@ -54,7 +54,13 @@ class DatasetSource(Source):
 
     def open(self, pass_index: int, offset: int) -> Reader:
         if callable(self._data):
-            return Reader(_pipeline(self._prepared(self._data(pass_index, offset))))
+            dataset = self._prepared(self._data(pass_index, offset))
+            if not _same_kind(self.spec, as_batch(dataset.element_spec)):
+                raise ValueError(
+                    "Every epoch's batches must have the first one's parts, types and batch size. "
+                    f"Expected: {self.element_spec}. Found: {dataset.element_spec}"
+                )
+            return Reader(_pipeline(dataset))
         if self._first_pass:
             self._passes_opened, reader, self._first_pass = 1, self._first_pass, None
             if pass_index == 0:
@@ -115,6 +121,16 @@ class PyDatasetSource(DatasetSource):
 
     def close(self) -> None:
         self._passes.end()
+
+
+def _same_kind(first: Batch, later: Batch) -> bool:
+    """Whether the way of splitting `first` holds for `later`. Other sizes only need a new trace."""
+
+    def outline(spec: Batch) -> Any:
+        return tf.nest.map_structure(lambda part: (part.dtype, part.shape.rank), spec)
+
+    rows, later_rows = (tf.nest.flatten(spec["x"])[0].shape[0] for spec in (first, later))
+    return outline(first) == outline(later) and rows in (None, later_rows)
 
 
 def _pipeline(dataset: Any) -> Any:

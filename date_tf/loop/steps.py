@@ -57,7 +57,7 @@ class Steps:
         self._model, self._strategy = state.model, state.model.distribute_strategy
         self._training = training
         self._piece = Piece(state, training, batch_ratio, lent_only=layout.static_shapes)
-        self._stock_function = None
+        self._traced_for: Any = None
         self._baked: BakedValues | None = None
         self._is_checked = False
 
@@ -75,14 +75,15 @@ class Steps:
         arguments = reader.iterator, reader.take(), metrics, tf.constant(steps)
         # A callback asks for a new trace with `make_train_function(force=True)`.
         stock = self._model.train_function if self._training else self._model.test_function
-        if (not self._is_checked and self.is_stale()) or stock is not self._stock_function:
+        given = stock, reader.iterator.element_spec
+        if (not self._is_checked and self.is_stale()) or given != self._traced_for:
             self._baked = None
             self._trace_pieces(as_batch(reader.iterator.element_spec))
             self._run = self._loop
             if not self._model.run_eagerly:
                 graph = tf.function(self._loop, autograph=False)
-                self._run = graph.get_concrete_function(*arguments)
-            self._stock_function, self._baked = stock, BakedValues(self._model)
+                self._run = _unchecked(graph.get_concrete_function(*arguments))
+            self._traced_for, self._baked = given, BakedValues(self._model)
         self._is_checked = True
         with self._cluster.watching(), graph_passes.in_one_round():
             done, stop, metrics, logs = self._run(*arguments)
@@ -250,6 +251,13 @@ class Steps:
                 [sums["gradients"].get(index) for index in self._state.trainable],
                 [self._state.variables[index] for index in self._state.trainable],
             )
+
+
+def _unchecked(graph: Any) -> Callable[..., Any]:
+    """Matching the arguments to the signature takes as long as a small model's step."""
+    return lambda *arguments: graph._call_flat(
+        tf.nest.flatten(arguments, expand_composites=True), graph.captured_inputs
+    )
 
 
 def _code(stop: Stop) -> Any:

@@ -183,6 +183,39 @@ def test_a_named_tuple_holds_inputs_and_labels_as_in_stock_fit(class_weight):
     toys.assert_close(ours.get_weights(), stock.get_weights())
 
 
+def test_each_epoch_may_have_sequences_of_another_length():
+    def data(epoch, first_step):
+        x = np.stack([X[:48]] * (epoch + 1), axis=1)
+        return tf.data.Dataset.from_tensor_slices((x, Y[:48])).batch(16, drop_remainder=True)
+
+    def model():
+        keras.utils.set_random_seed(0)
+        made = keras.Sequential([keras.Input((None, 6)), keras.layers.SimpleRNN(3, "softmax")])
+        made.compile("sgd", "sparse_categorical_crossentropy")
+        return made
+
+    ours, stock = model(), model()
+    date_tf.fit(ours, data, epochs=2, micro_batch_size=8, verbose=0)
+    for epoch in range(2):
+        stock.fit(data(epoch, 0), shuffle=False, verbose=0)
+    toys.assert_close(ours.get_weights(), stock.get_weights())
+
+
+@pytest.mark.parametrize("later", [(X[:8], Y[:8]), (X, Y, np.ones(50)), (X.astype(float), Y)])
+def test_an_epoch_with_another_kind_of_batch_is_refused(later):
+    def data(epoch, first_step):
+        return tf.data.Dataset.from_tensors(later if epoch else (X, Y))
+
+    with pytest.raises(ValueError, match="parts, types and batch size"):
+        sources.make_source(data, batch_size=None).open(1, 0)
+
+
+@pytest.mark.parametrize("x", [None, {}])
+def test_absent_inputs_are_refused(x):
+    with pytest.raises(ValueError, match="holds no arrays"):
+        date_tf.fit(toys.classifier(), x, Y)
+
+
 @pytest.mark.parametrize("in_python", [False, True])
 def test_what_a_callback_sets_reaches_the_first_batch(in_python):
     variable = tf.Variable(0.0)
