@@ -158,7 +158,7 @@ class Probe:
 
     def _trains_a(self, kind: type) -> bool:
         layers = self._state.model._flatten_layers()
-        return self._training and any(isinstance(layer, kind) for layer in layers)
+        return self._training and any(isinstance(each, kind) and each.trainable for each in layers)
 
     @functools.cached_property
     def _sways_metrics(self) -> bool:

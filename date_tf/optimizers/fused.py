@@ -1,8 +1,10 @@
 """TensorFlow's one-pass kernels for what Keras spells out as many operations.
 
-They are quicker to trace as well as to run. Where none applies, Keras's own code runs.
+They are quicker to trace as well as to run. Where none applies, Keras's own code runs, which XLA
+fuses for a large weight.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -10,8 +12,13 @@ import keras
 from keras import ops
 from keras.src.utils.module_utils import tensorflow as tf  # Imported on first use.
 
+from date_tf.distribute.hardware import has_accelerator
+
 # (gradient, variable, learning rate)
 type UpdateStep = Callable[[Any, Any, Any], None]
+
+# Compiling takes 0.1 s a weight, which one of this many values repays within ten updates.
+_WORTH_COMPILING_VALUES = 2**22
 
 
 def half_sum_of_squares(tensor: Any) -> Any:
@@ -23,7 +30,7 @@ def half_sum_of_squares(tensor: Any) -> Any:
 def update_step_of(optimizer: Any) -> UpdateStep:
     """`optimizer.update_step` for its present iteration."""
     kernel = _KERNELS.get(type(optimizer))  # A subclass may have a rule of its own.
-    if kernel is None or getattr(optimizer, "amsgrad", False) or not _on_tensorflow():
+    if kernel is None or not _on_tensorflow():
         return optimizer.update_step
     fused = kernel(optimizer)
 
@@ -38,7 +45,24 @@ def update_step_of(optimizer: Any) -> UpdateStep:
     return update_step
 
 
+def _compiled_if_large(optimizer: Any) -> UpdateStep:
+    if tf.executing_eagerly() or has_accelerator() or not tf.test.is_built_with_xla():
+        return optimizer.update_step
+
+    def update_step(gradient: Any, variable: Any, learning_rate: Any) -> None:
+        def update(gradient: Any, learning_rate: Any) -> None:
+            optimizer.update_step(gradient, variable, learning_rate)
+
+        if math.prod(variable.shape) >= _WORTH_COMPILING_VALUES:
+            update = tf.function(update, autograph=False, jit_compile=True)
+        update(gradient, learning_rate)
+
+    return update_step
+
+
 def _adam(optimizer: Any) -> UpdateStep:
+    if optimizer.amsgrad:
+        return _compiled_if_large(optimizer)
     step = tf.cast(optimizer.iterations + 1, tf.float32)
     settings = {
         name: tf.cast(value, tf.float32)
@@ -98,4 +122,12 @@ _KERNELS = {
     keras.optimizers.Adam: _adam,
     keras.optimizers.AdamW: _adam,
     keras.optimizers.SGD: _sgd,
+    keras.optimizers.Adadelta: _compiled_if_large,
+    keras.optimizers.Adagrad: _compiled_if_large,
+    keras.optimizers.Adamax: _compiled_if_large,
+    keras.optimizers.Ftrl: _compiled_if_large,
+    keras.optimizers.Lamb: _compiled_if_large,
+    keras.optimizers.Lion: _compiled_if_large,
+    keras.optimizers.Nadam: _compiled_if_large,
+    keras.optimizers.RMSprop: _compiled_if_large,
 }

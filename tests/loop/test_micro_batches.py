@@ -237,3 +237,11 @@ def test_only_a_short_recurrence_gets_pieces_beyond_the_cache(steps, least, most
     prober = probe.Probe(layout.build(model, source), source.first_batch, True, False)
     cut = prober.choose_cut(share_rows=2**16, planned_steps=None)
     assert least < cut.rows * prober._example_bytes / 2**20 <= most and cut.at_once == 2
+
+
+@pytest.mark.parametrize("is_frozen", [False, True])
+def test_frozen_batch_normalisation_is_no_reason_for_large_pieces(is_frozen):
+    model = toys.classifier(None, lambda: keras.layers.BatchNormalization(trainable=not is_frozen))
+    source = sources.make_source(*toys.data(), batch_size=8)
+    prober = probe.Probe(layout.build(model, source), source.first_batch, True, False)
+    assert (prober.most_rows() * prober._example_bytes <= 2**27) == is_frozen

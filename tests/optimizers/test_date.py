@@ -10,6 +10,7 @@ import toys
 from keras import optimizers
 
 from date_tf import DATE, LARS, SOAP, TrustRatio
+from date_tf.optimizers import fused
 
 RULES = {
     "sgd": (optimizers.SGD, oracles.sgd),
@@ -27,7 +28,7 @@ SHIPPED = sorted(
 RUN = {"base_batch_size": 4, "batch_size": 16, "epochs": 3, "num_examples": 32}
 each_rule = pytest.mark.parametrize("name", RULES)
 on_tensorflow = pytest.mark.skipif(
-    keras.backend.backend() != "tensorflow", reason="IndexedSlices are TensorFlow's"
+    keras.backend.backend() != "tensorflow", reason="It tests code for TensorFlow alone"
 )
 
 
@@ -145,6 +146,23 @@ def test_fused_kernels_keep_each_variant_of_their_optimizer(make):
     toys.assert_close(
         toys.applied(wrapped, *toys.problem()), toys.applied(make(0.1), *toys.problem())
     )
+
+
+@on_tensorflow
+@pytest.mark.parametrize("kind", fused._KERNELS)
+def test_a_large_weights_compiled_update_is_keras_own(kind, monkeypatch):
+    import tensorflow as tf
+
+    monkeypatch.setattr(fused, "_WORTH_COMPILING_VALUES", 16)
+    weights, gradient_steps = toys.problem()
+    variables = [keras.Variable(weight) for weight in weights]
+    wrapped = TrustRatio(kind(0.1, weight_decay=0.1), lower_limit=1, upper_limit=1)
+    wrapped.build(variables)
+    step = tf.function(lambda gradients: wrapped.apply(gradients, variables), autograph=False)
+    for gradients in gradient_steps:
+        step(list(map(tf.constant, gradients)))
+    expected = toys.applied(kind(0.1, weight_decay=0.1), weights, gradient_steps)
+    toys.assert_close([variable.numpy() for variable in variables], expected)
 
 
 @pytest.mark.parametrize(
