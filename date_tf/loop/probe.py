@@ -9,10 +9,9 @@ from typing import Any, NamedTuple
 import keras
 import tensorflow as tf
 from keras.src.backend.common.masking import get_keras_mask
-from tensorflow.python.framework import op_callbacks
 
 from date_tf.inputs.batches import Batch, count_rows, take_rows
-from date_tf.loop import coupling, losses
+from date_tf.loop import coupling, losses, tally
 from date_tf.loop.coupling import HALF, ROWS
 from date_tf.loop.model_state import ModelState
 from date_tf.loop.piece import predict, score
@@ -54,32 +53,25 @@ def trial(
     state: ModelState, batch: Batch, start: int, stop: int, whole: Trial | None = None
 ) -> Trial:
     """An eager forward pass on rows `start` to `stop`, which changes no variable."""
-    made: list[int] = []
-
-    def count(kind: str, inputs: Any, attributes: Any, outputs: Any, *_: Any, **__: Any) -> None:
-        # A function that the model traces just now has tensors of unknown size.
-        floats = [tensor for tensor in outputs if tensor.dtype.is_floating]
-        if floats:
-            made.append(sum((t.shape.num_elements() or 0) * t.dtype.size for t in floats))
-
     piece = take_rows(batch, start, stop)
     context: Any = losses.measuring(state.model)
     if whole:
         share = losses.Share(float(stop - start), float(ROWS), whole.measures.divisors)
         context = losses.corrected(state.model, share)
-    with state.rehearsing(start, stop) as scope, context as measures:
-        op_callbacks.add_op_callback(count)
-        try:
-            # The first half has shown whether the layers mix examples, so the second may skip them.
-            if start and whole and _outputs_decide_the_loss(state.model, whole):
-                outputs = take_rows(whole.outputs, start, stop)
-            else:
-                outputs = predict(state.model, piece, training=False)
-            loss = score(state.model, piece, outputs, training=False)
-        finally:
-            op_callbacks.remove_op_callback(count)
+    with (
+        state.rehearsing(start, stop) as scope,
+        context as measures,
+        tally.counting(state.model) as made,
+    ):
+        # The first half has shown whether the layers mix examples, so the second may skip them.
+        if start and whole and _outputs_decide_the_loss(state.model, whole):
+            outputs = take_rows(whole.outputs, start, stop)
+        else:
+            outputs = predict(state.model, piece, training=False)
+        loss = score(state.model, piece, outputs, training=False)
+    made_bytes, operations = made.tolist()
     measures = measures or losses.Measures()
-    return Trial(sum(made), len(made), float(loss), len(scope.losses), measures, outputs)
+    return Trial(made_bytes, operations, float(loss), len(scope.losses), measures, outputs)
 
 
 def _outputs_decide_the_loss(model: Any, whole: Trial) -> bool:
@@ -156,7 +148,7 @@ class Probe:
         # Two pieces overlap. Those that stop short of that size gain nothing, or lose the cache.
         return wanted if 2 * wanted <= _CPU_MEMORY_BYTES else 0
 
-    def _trains_a(self, kind: type) -> bool:
+    def _trains_a(self, kind: type[keras.Layer]) -> bool:
         layers = self._state.model._flatten_layers()
         return self._training and any(isinstance(each, kind) and each.trainable for each in layers)
 

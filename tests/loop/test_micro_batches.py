@@ -1,3 +1,5 @@
+from unittest import mock
+
 import keras
 import numpy as np
 import processes
@@ -9,7 +11,7 @@ from keras import layers, losses, ops
 
 import date_tf
 from date_tf.inputs import sources
-from date_tf.loop import layout, probe
+from date_tf.loop import layout, probe, tally
 from date_tf.loop.steps import Steps
 
 RNG = np.random.default_rng(0)
@@ -245,3 +247,21 @@ def test_frozen_batch_normalisation_is_no_reason_for_large_pieces(is_frozen):
     source = sources.make_source(*toys.data(), batch_size=8)
     prober = probe.Probe(layout.build(model, source), source.first_batch, True, False)
     assert (prober.most_rows() * prober._example_bytes <= 2**27) == is_frozen
+
+
+@pytest.mark.parametrize("is_masked", [False, True])
+def test_a_long_recurrence_is_probed_in_few_steps_with_the_same_findings(is_masked, monkeypatch):
+    recurrent = layers.Bidirectional(layers.LSTM(3, return_sequences=True))
+    model = keras.Sequential([layers.Embedding(4, 5, mask_zero=is_masked), recurrent])
+    model.compile("sgd", "mse")
+    rng, cell = np.random.default_rng(0), recurrent.forward_layer.cell
+    data = rng.integers(4, size=(8, 50)), rng.normal(size=(8, 50, 6))
+    source = sources.make_source(*data, batch_size=8)
+    state = layout.build(model, source)
+    with mock.patch.object(cell, "call", wraps=cell.call) as step:
+        quick = probe.trial(state, source.first_batch, 0, 8)
+    monkeypatch.setattr(tally, "_MOST_EAGER_STEPS", 50)
+    eager = probe.trial(state, source.first_batch, 0, 8)
+    assert 0 < step.call_count < 12
+    assert (quick.made_bytes, quick.operations) == (eager.made_bytes, eager.operations)
+    toys.assert_close([quick.outputs.numpy()], [eager.outputs.numpy()])
