@@ -15,10 +15,17 @@ _PIPELINES: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
 
 
 class DatasetSource(Source):
-    """A batched `tf.data.Dataset`, or a function `(epoch, first_step)` that returns one."""
+    """A batched `tf.data.Dataset`, or a function `(epoch, first_step)` that returns one.
+
+    `is_read_at_once` promises that nothing can change the data before its first pass.
+    """
 
     def __init__(
-        self, data: Any, batch_size: int | None, class_weight: ClassWeights | None
+        self,
+        data: Any,
+        batch_size: int | None,
+        class_weight: ClassWeights | None,
+        is_read_at_once: bool = False,
     ) -> None:
         self._data, self._class_weight = data, class_weight
         self._passes_opened = 0
@@ -30,7 +37,7 @@ class DatasetSource(Source):
         self.pass_length = self.steps_per_epoch = cardinality if cardinality > 0 else None
 
         self._first_pass: Reader | None = None
-        if not callable(data) and read_ahead.may_stay_open(dataset):
+        if not callable(data) and (is_read_at_once or read_ahead.may_stay_open(dataset)):
             self._first_pass = Reader(self._pipeline)
             first = self._first_pass.peek()
         else:
@@ -80,7 +87,8 @@ class DatasetSource(Source):
     def _has_more(self) -> bool:
         if self.pass_length:
             return self.pass_length > 1
-        self._first_pass = None
+        if self._first_pass:  # A batch is lost only if the dataset is then refused.
+            return bool(self._first_pass.iterator.get_next_as_optional().has_value())
         return len(_leading(self._dataset, 2)) > 1
 
     def _prepared(self, dataset: Any) -> Any:

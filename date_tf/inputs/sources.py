@@ -25,6 +25,7 @@ def make_source(
     batch_size: int | None,
     default_batch_size: int = 32,
     class_weight: ClassWeights | None = None,
+    is_read_at_once: bool = False,
 ) -> Source:
     if batch_size is not None:
         batch_size = arguments.whole_number("batch_size", batch_size)
@@ -39,7 +40,7 @@ def make_source(
         raise ValueError("A dataset yields its own `y` and `sample_weight`: leave them out.")
     if isinstance(x, keras.utils.PyDataset):
         return PyDatasetSource(py_datasets.Passes(x), batch_size, class_weight)
-    return DatasetSource(x, batch_size, class_weight)
+    return DatasetSource(x, batch_size, class_weight, is_read_at_once)
 
 
 def split_off(parts: tuple[Any, ...], fraction: float) -> tuple[tuple[Any, ...], tuple[Any, ...]]:

@@ -44,7 +44,14 @@ def evaluate(
     layout.check_model(model, "test_step")
     cluster = Cluster(layout.strategy_of(model))
     with no_strategy():
-        source = make_source(x, y, sample_weight, batch_size=batch_size, default_batch_size=256)
+        source = make_source(
+            x,
+            y,
+            sample_weight,
+            batch_size=batch_size,
+            default_batch_size=256,
+            is_read_at_once=not callbacks,
+        )
         state = layout.build(model, source)
         evaluation = Evaluation(state, source, cluster, steps, micro_batch_size, jit_compile)
         if callbacks:

@@ -39,8 +39,10 @@ def counting(model: Any) -> Generator[np.ndarray, None, None]:
 
 def _is_plain_recurrence(layer: Any) -> bool:
     """Whether its steps are all alike, and change nothing but its states."""
-    kinds = keras.layers.GRU, keras.layers.LSTM, keras.layers.SimpleRNN
-    return type(layer) in kinds and not layer.unroll and not layer.cell._layers
+    if not isinstance(layer, keras.layers.RNN) or layer.unroll:
+        return False
+    modules = (type(part).__module__ for part in layer._flatten_layers())
+    return all(module.startswith("keras.src.layers.rnn.") for module in modules)
 
 
 def _recur(

@@ -132,6 +132,19 @@ def test_a_cached_generator_is_whole_in_a_later_pass():
     np.testing.assert_array_equal(np.concatenate([b["y"] for b in source.open(2, 1)]), Y[10:])
 
 
+@pytest.mark.parametrize("rows", [10, 50])
+def test_evaluate_scores_all_of_a_generator_that_cannot_start_again(rows):
+    class Once:
+        batches = ((X[at : at + rows], Y[at : at + rows]) for at in range(0, 50, rows))
+
+        def __iter__(self):
+            return (batch for batch in self.batches)
+
+    model, batch_size = toys.classifier(), 10 if rows == 10 else 64
+    found = date_tf.evaluate(model, generated(Once()), batch_size=batch_size, verbose=0)
+    toys.assert_close(found, model.evaluate(X, Y, verbose=0))
+
+
 def test_a_spent_generator_is_not_scored_as_zero():
     with pytest.raises(ValueError, match="gave no batches when started again"):
         date_tf.fit(toys.classifier(), X, Y, validation_data=generated(refilling()), verbose=0)
