@@ -51,14 +51,15 @@ class CallbackMemory:
         for key, callback in self._callbacks.items():
             known = {name: getattr(callback, name, None) for name in _STOCK_NUMBERS}
             stock[key] = {n: v for n, v in known.items() if isinstance(v, numbers.Real)}
-            changed = self._changed(key)
+            held = dict(vars(callback))
             if getattr(callback, "best_weights", None) is not None:
-                arrays[key] = list(changed.pop("best_weights", callback.best_weights))
+                arrays[key] = list(held.pop("best_weights", callback.best_weights))
             # All or none: a flag may only say that some object, such as a file, has been made.
             with contextlib.suppress(plain_data.NotDataError):
                 attributes[key] = {
                     name: plain_data.encode(value, arrays[_GROUP], self._shared)
-                    for name, value in changed.items()
+                    for name, value in held.items()
+                    if self._marks(value) != self._at_start[key].get(name)
                 }
         return Checkpoint({"callbacks": stock, _GROUP: attributes}, arrays)
 
@@ -72,12 +73,6 @@ class CallbackMemory:
             for name, value in values.items():
                 self._put(callback, name, value)
                 self._at_start[key].pop(name, None)
-
-    def _changed(self, key: str) -> dict[str, Any]:
-        attributes, at_start = vars(self._callbacks[key]), self._at_start[key]
-        return {
-            n: value for n, value in attributes.items() if self._marks(value) != at_start.get(n)
-        }
 
     def _marks(self, value: Any) -> list[tuple[int, int | None]]:
         return [(id(leaf), self._checksum(leaf)) for leaf in _leaves(value)]

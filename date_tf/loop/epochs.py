@@ -12,6 +12,7 @@ from date_tf.distribute.cluster import Cluster
 from date_tf.errors import NonFiniteLossError
 from date_tf.inputs.base import Source
 from date_tf.loop import snapshots
+from date_tf.loop.batch_hooks import BatchHooks
 from date_tf.loop.callback_memory import CallbackMemory
 from date_tf.loop.interrupts import Interrupts
 from date_tf.loop.model_state import ModelState
@@ -55,7 +56,8 @@ class Epochs:
             self._progress = stack.enter_context(contextlib.closing(self._make_progress()))
             stack.callback(self._end_pass)
             self.callbacks.on_train_begin()
-            self._pace = Pace(model, self.callbacks.callbacks, "train")
+            self._hooks = BatchHooks(self.callbacks, self.state.metrics, "train")
+            self._pace = Pace(model, self._hooks.are_used)
             if self.saver:
                 self._memory = CallbackMemory(self.callbacks.callbacks, model)
             if checkpoint:
@@ -124,9 +126,7 @@ class Epochs:
         position, asked = self.position, self._pace.steps
         if self.steps_per_epoch:
             asked = min(asked, self.steps_per_epoch - position.epoch_step)
-        if self._pace.is_watched:
-            with self.state.metrics.shown(self._metrics):
-                self.callbacks.on_train_batch_begin(position.epoch_step)
+        self._hooks.call("begin", self._metrics, position.epoch_step)
         if self.state.model._loss_tracker is not self._loss_tracker:
             raise ValueError("A callback compiled the model again. Call `fit` once for each stage.")
 
@@ -145,9 +145,7 @@ class Epochs:
         if outcome.stop not in (Stop.NONE, Stop.END_OF_DATA):
             raise self._divergence(outcome.stop)
         if outcome.steps:
-            if self._pace.is_watched:
-                with self.state.metrics.shown(self._metrics):
-                    self.callbacks.on_train_batch_end(position.epoch_step - 1, outcome.logs)
+            self._hooks.call("end", self._metrics, position.epoch_step - 1, outcome.logs)
             self._progress.advance(position.epoch, position.step, outcome.logs)
 
         data_ended = outcome.stop == Stop.END_OF_DATA

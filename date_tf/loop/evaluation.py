@@ -12,6 +12,7 @@ from date_tf.distribute.replicas import no_strategy
 from date_tf.inputs.base import Source
 from date_tf.inputs.sources import make_source
 from date_tf.loop import layout, progress, traces
+from date_tf.loop.batch_hooks import BatchHooks
 from date_tf.loop.model_state import ModelState
 from date_tf.loop.pacing import Pace
 from date_tf.loop.steps import Outcome, Stop
@@ -103,21 +104,18 @@ class Evaluation:
         return outcome.logs
 
     def _run_pass(self, callbacks: Any) -> Outcome:
-        model = self._state.model
+        model, hooks = self._state.model, BatchHooks(callbacks, self._state.metrics, "test")
         # Not adapted to the clock: all the workers would have to agree on it.
-        pace = Pace(model, callbacks.callbacks, "test", first=_STEPS_A_CALL)
+        pace = Pace(model, hooks.are_used, first=_STEPS_A_CALL)
         reader, metrics, done = self._source.open(0, 0), self._state.metrics.fresh(), 0
         while True:
-            if pace.is_watched:
-                with self._state.metrics.shown(metrics):
-                    callbacks.on_test_batch_begin(done)
+            hooks.call("begin", metrics, done)
             asked = min(pace.steps, self.steps - done) if self.steps else pace.steps
             outcome = self.loop.run(reader, metrics, asked)
             metrics, done = outcome.metrics, done + outcome.steps
             if not done:
                 raise ValueError("The dataset to evaluate on gave no batches when started again.")
-            if outcome.steps and pace.is_watched:
-                with self._state.metrics.shown(metrics):
-                    callbacks.on_test_batch_end(done - 1, outcome.logs)
+            if outcome.steps:
+                hooks.call("end", metrics, done - 1, outcome.logs)
             if outcome.stop != Stop.NONE or done == self.steps or model.stop_evaluating:
                 return outcome

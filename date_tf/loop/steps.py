@@ -1,6 +1,7 @@
 """The compiled loop: several steps a call, and one all-reduce a step."""
 
 import enum
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -81,8 +82,8 @@ class Steps:
             self._trace_pieces(as_batch(reader.iterator.element_spec))
             self._run = self._loop
             if not self._model.run_eagerly:
-                graph = tf.function(self._loop, autograph=False)
-                self._run = _unchecked(graph.get_concrete_function(*arguments))
+                graph = tf.function(self._loop, autograph=False).get_concrete_function(*arguments)
+                self._run = functools.partial(_call_unchecked, graph)
             self._traced_for, self._baked = given, BakedValues(self._model)
         self._is_checked = True
         with self._cluster.watching(), graph_passes.in_one_round():
@@ -253,11 +254,10 @@ class Steps:
             )
 
 
-def _unchecked(graph: Any) -> Callable[..., Any]:
+def _call_unchecked(graph: Any, *arguments: Any) -> Any:
     """Matching the arguments to the signature takes as long as a small model's step."""
-    return lambda *arguments: graph._call_flat(
-        tf.nest.flatten(arguments, expand_composites=True), graph.captured_inputs
-    )
+    tensors = tf.nest.flatten(arguments, expand_composites=True)
+    return graph._call_flat(tensors, graph.captured_inputs)
 
 
 def _code(stop: Stop) -> Any:

@@ -31,7 +31,8 @@ def tpu_program(run):
         pytest.raises(tf.errors.InvalidArgumentError, match="No OpKernel .* 'TPU"),
     ):
         run()
-    graph = mlir.convert_function(spy.call_args.args[0]._run, pass_pipeline="")
+    (traced,) = spy.call_args.args[0]._run.args
+    graph = mlir.convert_function(traced, pass_pipeline="")
     devices = ", ".join(f'"{HOST}:{name}"' for name in ("CPU:0", "TPU:0", "TPU:1", "TPU_SYSTEM:0"))
     graph = graph.replace("attributes {", f"attributes {{tf.devices = [{devices}], ", 1)
     return mlir.run_pass_pipeline(graph, "tf-replicated-clustering-bridge-v2")
