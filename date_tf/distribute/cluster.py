@@ -40,6 +40,10 @@ class Cluster:
         with self.watching(), no_strategy():
             return self._sum(tf.constant(numbers)).numpy()
 
+    def on_any(self, condition: object) -> bool:
+        """Whether it holds on any worker."""
+        return bool(self.total([bool(condition)])[0])
+
     def from_chief[T](self, action: Callable[[], T]) -> T:
         """Runs `action` on the chief alone. Every worker gets its result, or its exception."""
         if self.workers == 1:

@@ -17,7 +17,7 @@ _PIPELINES: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
 class DatasetSource(Source):
     """A batched `tf.data.Dataset`, or a function `(epoch, first_step)` that returns one.
 
-    `is_read_at_once` promises that nothing can change the data before its first pass.
+    `is_undisturbed` promises that none of the user's code runs between now and the first pass.
     """
 
     def __init__(
@@ -25,7 +25,7 @@ class DatasetSource(Source):
         data: Any,
         batch_size: int | None,
         class_weight: ClassWeights | None,
-        is_read_at_once: bool = False,
+        is_undisturbed: bool = False,
     ) -> None:
         self._data, self._class_weight = data, class_weight
         self._passes_opened = 0
@@ -37,9 +37,10 @@ class DatasetSource(Source):
         self.pass_length = self.steps_per_epoch = cardinality if cardinality > 0 else None
 
         self._first_pass: Reader | None = None
-        if not callable(data) and (is_read_at_once or read_ahead.may_stay_open(dataset)):
-            self._first_pass = Reader(self._pipeline)
-            first = self._first_pass.peek()
+        if not callable(data) and read_ahead.may_stay_open(dataset, is_undisturbed):
+            with generators.putting_back() as self._stop_keeping:
+                self._first_pass = Reader(self._pipeline)
+                first = self._first_pass.peek()
         else:
             first = next(iter(_leading(dataset, 1)), None)
         if not first:
@@ -71,6 +72,7 @@ class DatasetSource(Source):
         if self._first_pass:
             self._passes_opened, reader, self._first_pass = 1, self._first_pass, None
             if pass_index == 0:
+                self._stop_keeping()
                 for _ in range(offset):
                     reader.take()
                 return reader

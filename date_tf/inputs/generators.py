@@ -19,12 +19,21 @@ _ONE_AT_A_TIME = threading.RLock()
 
 
 @contextlib.contextmanager
-def putting_back() -> Generator[None, None, None]:
-    """What the block takes from such a generator comes again in the dataset's next iterator."""
+def putting_back() -> Generator[Callable[[], None], None, None]:
+    """What an iterator begun in the block takes from such a generator comes again in the next.
+
+    It gives a function to call if that iterator is used after all.
+    """
+    involved: set[_Replaying] = set()
+
+    def forget() -> None:
+        for each in involved:
+            each.kept.clear()
 
     def stand_in(state: Any, key: Any) -> Any:
         if not isinstance(state._generator, _Replaying):
             state._generator = _Replaying(state._generator)
+        involved.add(state._generator)
         return _get_iterator(state, key)
 
     with (
@@ -32,7 +41,7 @@ def putting_back() -> Generator[None, None, None]:
         mock.patch.object(_GeneratorState, "get_iterator", stand_in),
         mock.patch.object(_Replaying, "keeps", True),
     ):
-        yield
+        yield forget
 
 
 class _Replaying:
@@ -42,7 +51,7 @@ class _Replaying:
 
     def __init__(self, make: Callable[..., Any]) -> None:
         self._make = make
-        self._kept: dict[Iterator[Any], collections.deque[Any]] = {}
+        self.kept: dict[Iterator[Any], collections.deque[Any]] = {}
 
     def __call__(self, *arguments: Any) -> Any:
         made = self._make(*arguments)
@@ -50,15 +59,15 @@ class _Replaying:
         if not isinstance(made, Iterator) or type(made).__module__ not in ("builtins", "itertools"):
             return made
         if self.keeps and self._make(*arguments) is made:
-            return _keeping(self._kept.setdefault(made, collections.deque()), made)
-        return _using_up(self._kept[made], made) if made in self._kept else made
+            return self._keeping(self.kept.setdefault(made, collections.deque()), made)
+        return _using_up(self.kept[made], made) if made in self.kept else made
 
-
-def _keeping(kept: collections.deque[Any], rest: Iterator[Any]) -> Iterator[Any]:
-    yield from list(kept)
-    for item in rest:
-        kept.append(copy.deepcopy(item))  # The generator may fill the same array again.
-        yield item
+    def _keeping(self, kept: collections.deque[Any], rest: Iterator[Any]) -> Iterator[Any]:
+        yield from list(kept)
+        for item in rest:
+            if rest in self.kept:
+                kept.append(copy.deepcopy(item))  # The generator may fill the same array again.
+            yield item
 
 
 def _using_up(kept: collections.deque[Any], rest: Iterator[Any]) -> Iterator[Any]:

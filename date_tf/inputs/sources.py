@@ -8,7 +8,7 @@ import keras
 import tensorflow as tf
 
 from date_tf import arguments
-from date_tf.inputs import py_datasets
+from date_tf.inputs import py_datasets, read_ahead
 from date_tf.inputs.array_source import ArraySource
 from date_tf.inputs.arrays import as_arrays, rows_of
 from date_tf.inputs.base import Source
@@ -25,7 +25,7 @@ def make_source(
     batch_size: int | None,
     default_batch_size: int = 32,
     class_weight: ClassWeights | None = None,
-    is_read_at_once: bool = False,
+    is_undisturbed: bool = False,
 ) -> Source:
     if batch_size is not None:
         batch_size = arguments.whole_number("batch_size", batch_size)
@@ -40,7 +40,7 @@ def make_source(
         raise ValueError("A dataset yields its own `y` and `sample_weight`: leave them out.")
     if isinstance(x, keras.utils.PyDataset):
         return PyDatasetSource(py_datasets.Passes(x), batch_size, class_weight)
-    return DatasetSource(x, batch_size, class_weight, is_read_at_once)
+    return DatasetSource(x, batch_size, class_weight, is_undisturbed)
 
 
 def split_off(parts: tuple[Any, ...], fraction: float) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
@@ -51,6 +51,13 @@ def split_off(parts: tuple[Any, ...], fraction: float) -> tuple[tuple[Any, ...],
     parts = tuple(map(as_arrays, parts))
     edge = math.floor(len(tf.nest.flatten(parts[0])[0]) * (1 - fraction))
     return rows_of(parts, slice(edge)), rows_of(parts, slice(edge, None))
+
+
+def runs_python(x: Any) -> bool:
+    """Whether reading it runs the user's code."""
+    if isinstance(x, tf.data.Dataset):
+        return read_ahead.Use.PYTHON in read_ahead.uses_of(x)
+    return is_stream(x)
 
 
 def is_stream(x: Any) -> bool:

@@ -12,8 +12,8 @@ from date_tf.distribute.cluster import Cluster
 from date_tf.errors import NonFiniteLossError
 from date_tf.inputs.base import Source
 from date_tf.loop import snapshots
-from date_tf.loop.batch_hooks import BatchHooks
 from date_tf.loop.callback_memory import CallbackMemory
+from date_tf.loop.hooks import BatchHooks
 from date_tf.loop.interrupts import Interrupts
 from date_tf.loop.model_state import ModelState
 from date_tf.loop.pacing import Pace
@@ -99,7 +99,7 @@ class Epochs:
         position, epoch = self.position, self.position.epoch
         if not position.epoch_step:
             self.callbacks.on_epoch_begin(epoch)
-            if self.cluster.total([self.state.model.stop_training])[0]:
+            if self.cluster.on_any(self.state.model.stop_training):
                 self._pace.steps = 1  # As in Keras, and not as many as the clock chose.
         while True:
             logs, epoch_is_over = self._run_call()

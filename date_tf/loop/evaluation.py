@@ -12,7 +12,7 @@ from date_tf.distribute.replicas import no_strategy
 from date_tf.inputs.base import Source
 from date_tf.inputs.sources import make_source
 from date_tf.loop import layout, progress, traces
-from date_tf.loop.batch_hooks import BatchHooks
+from date_tf.loop.hooks import BatchHooks
 from date_tf.loop.model_state import ModelState
 from date_tf.loop.pacing import Pace
 from date_tf.loop.steps import Outcome, Stop
@@ -44,6 +44,7 @@ def evaluate(
     """
     layout.check_model(model, "test_step")
     cluster = Cluster(layout.strategy_of(model))
+    has_callbacks = cluster.on_any(callbacks)
     with no_strategy():
         source = make_source(
             x,
@@ -51,11 +52,11 @@ def evaluate(
             sample_weight,
             batch_size=batch_size,
             default_batch_size=256,
-            is_read_at_once=not callbacks,
+            is_undisturbed=not has_callbacks,
         )
         state = layout.build(model, source)
         evaluation = Evaluation(state, source, cluster, steps, micro_batch_size, jit_compile)
-        if callbacks:
+        if has_callbacks:
             evaluation.loop.check_again()
         listeners = keras.callbacks.CallbackList(
             list(callbacks or []), model=model, verbose=verbose, epochs=1, steps=evaluation.steps

@@ -77,10 +77,14 @@ class ModelState:
 
     def undo_writes(self, before: Sequence[Any]) -> bool:
         """Whether there were any. A SavedModel in the model writes to its real variables."""
+        # A dataset may be drawing from the global seeds in another thread.
+        shared = global_seed_generator().state
         written = [
             (variable, value)
             for variable, value in zip(self.variables, before, strict=True)
-            if not variable.trainable and not tf.reduce_all(variable.value == value)
+            if not variable.trainable
+            and variable is not shared
+            and not tf.reduce_all(variable.value == value)
         ]
         for variable, value in written:
             variable.assign(value)

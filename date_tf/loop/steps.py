@@ -64,8 +64,7 @@ class Steps:
 
     def is_stale(self) -> bool:
         """Whether, on any worker, a new trace might differ from the one in hand."""
-        is_stale = self._baked is None or self._baked != BakedValues(self._model)
-        return bool(self._cluster.total([is_stale])[0])
+        return self._cluster.on_any(self._baked is None or self._baked != BakedValues(self._model))
 
     def check_again(self) -> None:
         """Has the next call check the trace, since callbacks may change the model before it."""

@@ -10,6 +10,7 @@ from collections.abc import Callable, Container, Sequence
 from typing import Any
 
 import keras
+from keras.src.random.seed_generator import global_seed_generator
 
 from date_tf import arguments
 from date_tf.distribute.cluster import Cluster
@@ -18,7 +19,7 @@ from date_tf.inputs import sources
 from date_tf.inputs.array_source import ArraySource
 from date_tf.inputs.base import Source
 from date_tf.inputs.class_weights import ClassWeights
-from date_tf.loop import identity, layout, snapshots, traces
+from date_tf.loop import hooks, identity, layout, snapshots, traces
 from date_tf.loop.epochs import Epochs
 from date_tf.loop.evaluation import Evaluation
 from date_tf.loop.saver import Saver
@@ -110,14 +111,24 @@ def fit(
     if seed is not None:
         seed = arguments.whole_number("seed", seed, minimum=0)
     cluster = Cluster(layout.strategy_of(model))
+    callbacks = keras.tree.flatten(callbacks) if callbacks else []
+    acts_first = cluster.on_any(any(map(hooks.acts_before_first_step, callbacks)))
 
     with no_strategy(), contextlib.ExitStack() as stack:
+        # Both draw from `random`, as the data may do in another thread once it is opened.
+        global_seed_generator()
+        new_seed = random.getrandbits(31) if seed is None else seed
         if validation_split and validation_data is None:
             (x, y, sample_weight), validation_data = sources.split_off(
                 (x, y, sample_weight), validation_split
             )
         source = sources.make_source(
-            x, y, sample_weight, batch_size=batch_size, class_weight=class_weight
+            x,
+            y,
+            sample_weight,
+            batch_size=batch_size,
+            class_weight=class_weight,
+            is_undisturbed=not acts_first and not sources.runs_python(validation_data),
         )
         steps_per_epoch = steps_per_epoch or source.steps_per_epoch
         if source.endless and not steps_per_epoch:
@@ -143,7 +154,7 @@ def fit(
         if checkpoint:
             position = snapshots.Position(**checkpoint.record["position"])
         else:
-            chosen = cluster.from_chief(lambda: random.getrandbits(31) if seed is None else seed)
+            chosen = cluster.from_chief(lambda: new_seed)
             position = _first_position(chosen, initial_epoch, steps_per_epoch, source)
         if not position.uses_read_ahead:
             source.close()
@@ -174,7 +185,7 @@ def fit(
             at_once=micro_batches_at_once,
             planned_steps=plan.total_steps * plan.accumulation_steps if plan else None,
         )
-        if callbacks:
+        if acts_first:
             steps.check_again()
         position.micro_batch_size = steps.layout.micro_batch_size
         position.train_seconds += time.monotonic() - started
@@ -192,7 +203,7 @@ def fit(
             # Training's size saves a probe, but may have been chosen at a cost to the metrics.
             rows = micro_batch_size if state.metrics.custom else position.micro_batch_size
             evaluation = Evaluation(state, held_out, cluster, validation_steps, rows, jit_compile)
-            if callbacks:
+            if cluster.on_any(callbacks):
                 evaluation.loop.check_again()
         Epochs(
             state=state,
@@ -250,10 +261,9 @@ def _first_position(
 
 
 def _callbacks_for(
-    cluster: Cluster, callbacks: Sequence[Any] | None, plan: ScaledSchedule | None, resuming: bool
+    cluster: Cluster, callbacks: Sequence[Any], plan: ScaledSchedule | None, resuming: bool
 ) -> list[Any]:
-    listed = keras.tree.flatten(callbacks) if callbacks else []
-    for callback in listed:
+    for callback in callbacks:
         if isinstance(callback, keras.callbacks.BackupAndRestore):
             raise ValueError("Give `checkpoint_dir` in place of the BackupAndRestore callback.")
         if plan and isinstance(callback, _RATE_CALLBACKS):
@@ -261,7 +271,7 @@ def _callbacks_for(
             raise ValueError(f"The optimizer's plan sets the learning rate, so leave out {kind}.")
         if resuming and isinstance(callback, keras.callbacks.CSVLogger):
             callback.append = True
-    return [c for c in listed if cluster.is_chief or not isinstance(c, _WRITING_CALLBACKS)]
+    return [c for c in callbacks if cluster.is_chief or not isinstance(c, _WRITING_CALLBACKS)]
 
 
 def _validator(

@@ -12,6 +12,7 @@ import tpu_form
 from keras import layers
 
 import date_tf
+from date_tf.distribute.cluster import Cluster
 
 # 35 examples in batches of 16: the last batch is uneven, and leaves replicas empty.
 X, Y = toys.data(35)
@@ -185,6 +186,19 @@ def stock_fit_with_date(strategy):
     return outcome(model, history)[:4] + outcome(overflowing, skipped)[:2]
 
 
+def a_callback_on_the_chief_alone(strategy):
+    with strategy.scope():
+        model = toys.classifier(keras.optimizers.SGD(0.1))
+    scale = tf.Variable(1.0)
+    data = tf.data.Dataset.from_tensor_slices((X, Y)).shuffle(50, seed=1)
+    data = data.batch(16).map(lambda x, y: (x * scale, y)).take(2)
+    logger = keras.callbacks.LambdaCallback(on_train_begin=print)
+    given = {"callbacks": [logger] if Cluster(strategy).is_chief else [], "verbose": 0}
+    for _ in range(2):
+        history = date_tf.fit(model, data, validation_data=data, **given)
+    return [*outcome(model, history), date_tf.evaluate(model, data, **given)]
+
+
 CASES = {
     case.__name__: case
     for case in (
@@ -203,6 +217,7 @@ CASES = {
         evaluation_counts_each_example_once,
         overflow_on_the_last_replica,
         stock_fit_with_date,
+        a_callback_on_the_chief_alone,
     )
 }
 

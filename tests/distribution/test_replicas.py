@@ -13,7 +13,11 @@ from date_tf.loop.steps import Steps
 
 # Each replica is traced and compiled by itself, so most cases run on just one number of them.
 CORE = ["evaluation_counts_each_example_once", "overflow_on_the_last_replica"]
-ONLY_ON_TWO = ["micro_batches_under_xla", "tpu_shapes_in_equal_pieces"]
+ONLY_ON_TWO = [
+    "micro_batches_under_xla",
+    "tpu_shapes_in_equal_pieces",
+    "a_callback_on_the_chief_alone",
+]
 SETUPS = {
     2: [*CORE, "everything_at_once", "tpu_shapes_in_equal_pieces"],
     4: [name for name in replica_cases.CASES if name not in ONLY_ON_TWO],
@@ -25,6 +29,7 @@ SETUPS = {
         "soap",
         "odd_uses_of_variables",
         "metrics_that_keep_no_sum",
+        "a_callback_on_the_chief_alone",
     ],
 }
 

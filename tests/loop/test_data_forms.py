@@ -1,4 +1,5 @@
 import collections
+import functools
 import gc
 
 import keras
@@ -119,11 +120,44 @@ def generated(source):
 
 
 @pytest.mark.parametrize("make", [refilling, Rewinding])
-def test_reading_ahead_neither_loses_nor_repeats_a_generators_batches(make):
+@pytest.mark.parametrize(("is_undisturbed", "pass_index"), [(False, 0), (True, 0), (True, 1)])
+def test_reading_ahead_neither_loses_nor_repeats_a_generators_batches(
+    make, is_undisturbed, pass_index
+):
     dataset = generated(make()).map(lambda x, y: (x + 1, y * 2)).batch(2).unbatch()
-    source = sources.make_source(dataset, batch_size=10)
-    labels = [batch["y"].numpy() for batch in source.open(0, 0)]
+    source = sources.make_source(dataset, batch_size=10, is_undisturbed=is_undisturbed)
+    labels = [batch["y"].numpy() for batch in source.open(pass_index, 0)]
     np.testing.assert_array_equal(np.concatenate(labels), Y * 2)
+    assert make is Rewinding or not list(dataset)
+
+
+@pytest.mark.parametrize(
+    ("settings", "expected"),
+    [
+        ({"callbacks": [keras.callbacks.EarlyStopping("loss")]}, 1),
+        ({"callbacks": [keras.callbacks.LambdaCallback(on_epoch_end=print)]}, 1),
+        ({"callbacks": [keras.callbacks.LambdaCallback(on_epoch_begin=print)]}, 2),
+        ({"validation_data": (X, Y)}, 1),
+        ({"validation_data": generated(Rewinding())}, 2),
+    ],
+)
+def test_a_dataset_starts_again_only_if_the_users_code_ran_meanwhile(settings, expected):
+    class Counted(Rewinding):
+        starts = 0
+
+        def __iter__(self):
+            self.starts += 1
+            return super().__iter__()
+
+    data, model = Counted(), toys.classifier(keras.optimizers.SGD())
+    assert date_tf.fit(model, generated(data), verbose=0, **settings).steps == 5
+    assert data.starts == expected
+
+
+def test_a_dataset_may_have_more_stages_than_python_has_frames():
+    parts = [tf.data.Dataset.range(index, index + 1) for index in range(1100)]
+    dataset = functools.reduce(tf.data.Dataset.concatenate, parts).batch(4)
+    assert list(sources.make_source(dataset, batch_size=4).first_batch["x"]) == [0, 1, 2, 3]
 
 
 def test_a_cached_generator_is_whole_in_a_later_pass():

@@ -1,10 +1,22 @@
-"""Calls the callbacks' hooks for a batch, if any callback has a use for them."""
+"""Finds which hooks the callbacks have a use for, and calls only those at each batch."""
 
 from typing import Any
 
 import keras
 
 from date_tf.loop.metric_state import MetricState
+
+_EARLY_HOOKS = (
+    *("set_model", "set_params", "on_train_begin", "on_epoch_begin"),
+    *("on_train_batch_begin", "on_batch_begin"),
+)
+
+
+def acts_before_first_step(callback: Any) -> bool:
+    """Whether training runs code in it that is not Keras's own before the first step."""
+    modules = (getattr(getattr(callback, name), "__module__", None) or "" for name in _EARLY_HOOKS)
+    is_stock = all(module.startswith("keras.src.callbacks.") for module in modules)
+    return not is_stock or isinstance(callback, keras.callbacks.LearningRateScheduler)
 
 
 class BatchHooks:
