@@ -14,6 +14,7 @@ from benchmarks.throughput import (
     memory,
     own_models,
     repeated_calls,
+    serving,
     training,
     updates,
 )
@@ -27,6 +28,7 @@ def main() -> None:
         "repeated_calls": lambda: repeated_calls.rows(flags.turns),
         "updates": lambda: updates.rows(flags.turns),
         "images": lambda: images.rows(flags.turns),
+        "serving": lambda: serving.rows(flags.turns),
         "decoding": lambda: decoding.rows(flags.turns),
         "memory": lambda: memory.rows(flags.configs),
     }

@@ -97,7 +97,8 @@ class Probe:
         """Whether masks or weights, rather than the batch's size, decide what a loss divides by."""
         if not self._state.model._compile_loss:
             return False
-        return bool((self._measured or trial(self._state, self._batch, 0, 1)).measures.divisors)
+        rows = min(count_rows(self._batch), 2)  # oneDNN convolves one image very slowly.
+        return bool((self._measured or trial(self._state, self._batch, 0, rows)).measures.divisors)
 
     def choose_cut(self, share_rows: int, planned_steps: int | None) -> Cut:
         """How to cut a replica's `share_rows`, in a run of `planned_steps` if that is known."""

@@ -58,7 +58,7 @@ class ImageNet(ImageClassifier):
     def serving_function(self, model: Any) -> tuple[Callable[..., dict[str, Any]], list[Any]]:
         def serve(raw: Any) -> dict[str, Any]:
             cropped = images.central_crop(raw, self.model_settings["image_size"])
-            return predictions(model(cropped, training=False))
+            return predictions(model, cropped)
 
         return serve, [tf.TensorSpec([None, None, None, 3], tf.uint8, "images")]
 

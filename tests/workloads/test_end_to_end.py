@@ -1,5 +1,6 @@
 """Every workload through the command line: train, score, export, and score the export."""
 
+import os
 import subprocess
 import sys
 
@@ -97,10 +98,12 @@ import numpy as np, tensorflow as tf
 export = tf.saved_model.load(sys.argv[1])
 x, y = np.load(sys.argv[2]).values()
 assert {v.dtype for v in export.variables if v.dtype.is_floating} == {tf.float32}
+alone = export.serve(x[:1])["probabilities"]
 for rows in (1, len(x)):
     found = export.signatures["serving_default"](images=x[:rows])
     assert found["probabilities"].shape == (rows, 10) and found["probabilities"].dtype == tf.float32
-print((found["classes"].numpy() == y).mean())
+np.testing.assert_allclose(alone, found["probabilities"][:1], atol=1e-6)
+print((found["classes"].numpy() == y).mean(), file=open("accuracy", "w"), flush=True)
 """
 
 
@@ -112,9 +115,13 @@ def test_a_bfloat16_run_is_served_in_float32_by_tensorflow_alone(cli, tmp_path):
     assert "already exists" in cli("export", "--model_dir=run", "--output=export", code=2)
     np.savez("test.npz", *workloads.make_workload(loading.load("digits")).load("test"))
     served = subprocess.run(
-        [sys.executable, "-c", SERVE, "export", "test.npz"], capture_output=True, text=True
+        [sys.executable, "-c", SERVE, "export", "test.npz"],
+        capture_output=True,
+        text=True,
+        env=os.environ | {"TF_ENABLE_ONEDNN_OPTS": "1", "ONEDNN_VERBOSE": "1"},
     )
     assert served.returncode == 0, served.stderr
+    assert ",mb1_" not in served.stdout  # oneDNN's convolution of a lone image is very slow.
     expected = pytest.approx(samples.result(tmp_path / "run")["test"], rel=1e-5)
-    assert float(served.stdout) == expected
+    assert float((tmp_path / "accuracy").read_text()) == expected
     assert printed_score(cli("evaluate", "--model_dir=run")) == expected
