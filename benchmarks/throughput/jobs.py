@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from model_zoo import TrainingData, Workload
 from model_zoo.gnmt.subwords import END
+from model_zoo.ptb import corpus
 from trainers.config import loading
 from trainers.config.schema import Config
 from trainers.runs import methods, models, precision, workloads
@@ -43,7 +44,8 @@ def make(name: str, batch_size: int, steps: int = 1) -> Job:
         return tf.data.Dataset.from_tensor_slices(parts).batch(batch_size, drop_remainder=True)
 
     if config["workload"] == "ptb":
-        workload.assets = {"vocabulary.txt": _numbered_lines(settings["vocabulary"])}
+        marks = f"{corpus.END}\n{corpus.UNKNOWN}\n".encode()
+        workload.assets = {"vocabulary.txt": marks + _numbered_lines(settings["vocabulary"] - 2)}
         ids = rng.integers(0, settings["vocabulary"], (2, count, settings["unroll"]), "int32")
         x, y = batches({"tokens": ids[0], "first": np.zeros(count, bool)}, ids[1]), None
     elif config["workload"] == "gnmt":

@@ -13,6 +13,7 @@ from model_zoo.common.softmax import WordSoftmax
 from model_zoo.ptb.sampling import WordSample
 
 _SCORING_WINDOW = 32
+_SCORED_AT_ONCE = 256
 
 
 class LanguageModel(keras.Model):
@@ -68,22 +69,42 @@ class LanguageModel(keras.Model):
     def log_probability(self, tokens: Any, lengths: Any) -> Any:
         """Of each row's `lengths` tokens after its first, from a fresh state."""
 
-        def score_window(start: Any, state: Any, total: Any) -> Any:
-            window = tokens[:, start : start + _SCORING_WINDOW + 1]
-            features, after = self._advance(window[:, :-1], state, training=False)
-            losses = self.softmax(features, tf.transpose(window[:, 1:]))
-            counted = start + tf.range(tf.shape(losses)[0])[:, None] < lengths
-            lost = tf.reduce_sum(tf.where(counted, losses, 0.0), 0)
-            return start + _SCORING_WINDOW, after, total - tf.cast(lost, tf.float64)
+        def score_window(start: Any, rows: Any, state: Any, total: Any) -> Any:
+            window = tf.gather(tokens[:, start : start + _SCORING_WINDOW + 1], rows)
+            features, state = self._advance(window[:, :-1], state, training=False)
+            left = tf.gather(lengths, rows) - start
+            # Neither a row's padding nor a row that has ended is computed further.
+            places = tf.where(tf.range(tf.shape(features)[0])[:, None] < left)
+            labels = tf.gather_nd(tf.transpose(window[:, 1:]), places)
+            losses = tf.cast(self._word_losses(tf.gather_nd(features, places), labels), tf.float64)
+            total = tf.tensor_scatter_nd_sub(total, tf.gather(rows, places[:, 1:]), losses)
+            goes_on = left > _SCORING_WINDOW
+            return start + _SCORING_WINDOW, rows[goes_on], state[goes_on], total
 
-        rows = tf.shape(tokens)[0]
-        fresh = tf.zeros([rows, *self.carried.shape], self.compute_dtype)
+        count = tf.shape(tokens)[0]
+        fresh = tf.zeros([count, *self.carried.shape], self.compute_dtype)
+        any_count = tf.TensorShape([None])
         return tf.while_loop(
-            lambda start, *_: start < tf.reduce_max(lengths),
+            lambda _, rows, *__: tf.size(rows) > 0,
             score_window,
-            (0, fresh, tf.zeros([rows], tf.float64)),
+            (0, tf.range(count), fresh, tf.zeros([count], tf.float64)),
+            (tf.TensorShape([]), any_count, any_count + self.carried.shape, any_count),
             parallel_iterations=1,
-        )[2]
+        )[3]
+
+    def _word_losses(self, features: Any, labels: Any) -> Any:
+        """A few at a time, since each takes a logit for every word."""
+
+        def add_part(start: Any, found: Any) -> Any:
+            part = slice(start, start + _SCORED_AT_ONCE)
+            losses = self.softmax(features[part], labels[part])
+            return part.stop, found.write(found.size(), losses)
+
+        parts = tf.TensorArray(tf.float32, 0, True, infer_shape=False, element_shape=[None])
+        _, parts = tf.while_loop(
+            lambda start, _: start < tf.size(labels), add_part, (0, parts), parallel_iterations=2
+        )
+        return parts.concat()
 
     def _advance(self, tokens: Any, state: Any, training: bool) -> tuple[Any, Any]:
         features, states = self.embedding(tf.transpose(tokens)), []

@@ -241,6 +241,17 @@ def test_scoring_in_windows_equals_carrying_state_through_training_batches():
     toys.assert_close(model.log_probability(padded_tokens, tf.constant([40])), [-loss])
 
 
+def test_a_text_has_the_same_score_among_others_of_any_length():
+    model, lengths = randomised(LanguageModel(9, 1, 4, 2, 0.0, 0.1)), [1, 70, 32, 33, *[31] * 8]
+    tokens = tf.constant(RNG.integers(0, 9, (len(lengths), 71), "int32"))
+    score = tf.function(model.log_probability, reduce_retracing=True)
+    alone = [
+        score(tokens[row : row + 1, : length + 1], tf.constant([length]))[0]
+        for row, length in enumerate(lengths)
+    ]
+    toys.assert_close(score(tokens, tf.constant(lengths)), alone)
+
+
 @pytest.fixture(scope="module")
 def translator():
     keras.utils.set_random_seed(0)
