@@ -46,7 +46,8 @@ def _serve(name: str, batch_size: int, calls: int, is_ours: bool, clock: Clock) 
     inputs = job.data.x
     if job.config["workload"] == "ptb":
         texts, ids = _sentences(job.workload, batch_size)
-        inputs, job.workload.data_settings["unroll"] = texts if is_ours else ids, ids.shape[1]
+        inputs = texts if is_ours else ids
+        job.workload.data_settings["unroll"] = ids.shape[1]  # The stock network's input length.
     with tempfile.TemporaryDirectory() as folder:
         if is_ours:
             exporting.save_model(job.workload, job.workload.build_model(), folder)

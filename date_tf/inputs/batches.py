@@ -41,6 +41,11 @@ def count_rows(batch: Batch) -> int:
     return len(tf.nest.flatten(batch["x"])[0])
 
 
+def known_rows(spec: Batch) -> int | None:
+    """The rows in every batch of these specs, if they are fixed."""
+    return tf.nest.flatten(spec["x"])[0].shape[0]
+
+
 def rows_in(batch: Batch) -> Any:
     """`count_rows` inside a graph."""
     return tf.shape(tf.nest.flatten(batch["x"])[0])[0]

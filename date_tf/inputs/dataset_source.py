@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from date_tf.inputs import autotuner, generators, py_datasets, read_ahead
 from date_tf.inputs.base import Source
-from date_tf.inputs.batches import Batch, as_batch, as_element, count_rows, weighted
+from date_tf.inputs.batches import Batch, as_batch, as_element, count_rows, known_rows, weighted
 from date_tf.inputs.class_weights import ClassWeights
 from date_tf.inputs.reader import Reader
 
@@ -30,7 +30,6 @@ class DatasetSource(Source):
         self._data, self._class_weight = data, class_weight
         self._passes_opened = 0
         dataset = self._dataset = self._prepared(data(0, 0) if callable(data) else data)
-        self._pipeline = _kept_pipeline(dataset)
         self.element_spec = dataset.element_spec
         cardinality = int(dataset.cardinality())
         self.endless = cardinality == tf.data.INFINITE_CARDINALITY
@@ -68,7 +67,7 @@ class DatasetSource(Source):
                     "Every epoch's batches must have the first one's parts, types and batch size. "
                     f"Expected: {self.element_spec}. Found: {dataset.element_spec}"
                 )
-            return Reader(_pipeline(dataset))
+            return Reader(_prefetched(dataset))
         if self._first_pass:
             self._passes_opened, reader, self._first_pass = 1, self._first_pass, None
             if pass_index == 0:
@@ -85,6 +84,15 @@ class DatasetSource(Source):
 
     def close(self) -> None:
         self._first_pass = None
+
+    @property
+    def _pipeline(self) -> Any:
+        """Kept for each dataset, since `tf.data` takes 10 ms to start a new one."""
+        if self._dataset not in _PIPELINES:
+            # The bare handle does not lead back to the key, which can therefore be freed.
+            handle = tf.data.experimental.to_variant(_prefetched(self._dataset))
+            _PIPELINES[self._dataset] = tf.data.experimental.from_variant(handle, self.element_spec)
+        return _PIPELINES[self._dataset]
 
     def _has_more(self) -> bool:
         if self.pass_length:
@@ -139,21 +147,11 @@ def _same_kind(first: Batch, later: Batch) -> bool:
     def outline(spec: Batch) -> Any:
         return tf.nest.map_structure(lambda part: (part.dtype, part.shape.rank), spec)
 
-    rows, later_rows = (tf.nest.flatten(spec["x"])[0].shape[0] for spec in (first, later))
-    return outline(first) == outline(later) and rows in (None, later_rows)
+    return outline(first) == outline(later) and known_rows(first) in (None, known_rows(later))
 
 
-def _pipeline(dataset: Any) -> Any:
+def _prefetched(dataset: Any) -> Any:
     return autotuner.only_if_useful(dataset).prefetch(2)
-
-
-def _kept_pipeline(dataset: Any) -> Any:
-    """One for each dataset, since `tf.data` takes 10 ms to start a new one. Hold `dataset` too."""
-    if dataset not in _PIPELINES:
-        # The bare handle does not lead back to the key, which can therefore be freed.
-        handle = tf.data.experimental.to_variant(_pipeline(dataset))
-        _PIPELINES[dataset] = tf.data.experimental.from_variant(handle, dataset.element_spec)
-    return _PIPELINES[dataset]
 
 
 def _weighted(dataset: Any, class_weight: ClassWeights) -> Any:

@@ -12,6 +12,7 @@ from date_tf import arguments
 from date_tf.distribute import hardware, replicas
 from date_tf.distribute.cluster import Cluster
 from date_tf.inputs.base import Source
+from date_tf.inputs.batches import known_rows
 from date_tf.loop import coupling, lending, metric_merges, probe
 from date_tf.loop.model_state import ModelState
 from date_tf.optimizers.whole_batch import track_stray_variables
@@ -127,7 +128,7 @@ def choose_layout(
 
 
 def _piece_rows(source: Source, replica_count: int, limit: int | None) -> int | None:
-    rows = tf.nest.flatten(source.spec["x"])[0].shape[0]
+    rows = known_rows(source.spec)
     if rows is None:
         return None
     pieces = replica_count * math.ceil(rows / replica_count / (limit or rows))
