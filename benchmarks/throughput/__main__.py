@@ -9,6 +9,7 @@ import argparse
 
 from benchmarks.throughput import (
     ceiling,
+    checkpoints,
     decoding,
     images,
     memory,
@@ -27,6 +28,7 @@ def main() -> None:
         "own_models": lambda: own_models.rows(flags.turns),
         "repeated_calls": lambda: repeated_calls.rows(flags.turns),
         "updates": lambda: updates.rows(flags.turns),
+        "checkpoints": lambda: checkpoints.rows(flags.turns),
         "images": lambda: images.rows(flags.turns),
         "serving": lambda: serving.rows(flags.turns),
         "decoding": lambda: decoding.rows(flags.turns),

@@ -18,6 +18,8 @@ _CONNECTION_ERRORS = (
     tf.errors.FailedPreconditionError,
     tf.errors.UnavailableError,
 )
+# A message is copied several times on its way, so a checkpoint goes in parts.
+_MOST_BYTES_A_MESSAGE = 2**22
 
 
 class Cluster:
@@ -54,10 +56,14 @@ class Cluster:
                 payload = pickle.dumps((action(), None))
             except Exception as error:
                 payload = pickle.dumps((None, error))
-        words = int(self.total([len(payload) // 4 + self.is_chief])[0])
         # Each size is traced anew, so there are few sizes. Pickle ignores the padding.
-        padded = payload.ljust(4 << words.bit_length(), b"\0")
-        result, failure = pickle.loads(self.total(np.frombuffer(padded, np.int32)).tobytes())
+        size = min(1 << len(payload).bit_length(), _MOST_BYTES_A_MESSAGE)
+        size, count = self.total([size * self.is_chief, -(-len(payload) // size)]).tolist()
+        received = bytearray()
+        for start in range(0, count * size, size):
+            part = payload[start : start + size].ljust(size, b"\0")
+            received += self.total(np.frombuffer(part, np.int32)).data
+        result, failure = pickle.loads(received)
         if failure is not None:
             raise failure
         return result

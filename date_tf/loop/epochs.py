@@ -69,7 +69,7 @@ class Epochs:
                 model.optimizer.finalize_variable_values(model.trainable_weights)
             self.callbacks.on_train_end(logs)
             position.finished = True
-            self._save()
+            self._save(is_last=True)
             if self._interrupts.received:
                 self._interrupts.deliver()
 
@@ -84,6 +84,7 @@ class Epochs:
             self.callbacks.on_epoch_begin(self.position.epoch)
             restore()
         self._metrics = [tf.constant(array) for array in checkpoint.arrays["metrics"]]
+        checkpoint.arrays.clear()  # Or a second copy of every weight would last the whole run.
         self._progress.say(f"Resuming from step {self.position.step}.")
 
     def _make_progress(self) -> Progress:
@@ -182,7 +183,7 @@ class Epochs:
         if stop:  # The run is about to finish and save. A resumed one would not know to stop.
             return True
         if interrupted or due:
-            self._save()
+            self._save(is_last=bool(interrupted))
         if interrupted:
             self._progress.say(
                 f"Interrupted. Saved step {self.position.step}; run again to resume."
@@ -190,13 +191,14 @@ class Epochs:
             self._interrupts.deliver()
         return False
 
-    def _save(self) -> None:
+    def _save(self, is_last: bool) -> None:
         if self.saver:
             position = {"position": dataclasses.asdict(self.position)}
             self.saver.save(
                 lambda record: snapshots.capture(
                     self.state, self._metrics, self._memory, record | position
-                )
+                ),
+                is_last,
             )
 
     def _divergence(self, stop: Stop) -> NonFiniteLossError:

@@ -25,6 +25,7 @@ class Saver:
 
             def open_folder() -> Checkpoint | None:
                 stack.enter_context(lock.holding(self.path))
+                stack.callback(self._folder.wait)
                 checkpoint = self._folder.load()
                 if checkpoint:
                     stored = {DETAILS: identity[DETAILS]} | checkpoint.record["identity"]
@@ -36,6 +37,13 @@ class Saver:
     def is_due(self) -> bool:
         return time.monotonic() - self._last_saved >= self._seconds
 
-    def save(self, capture: Callable[[dict[str, Any]], Checkpoint]) -> None:
-        self._cluster.from_chief(lambda: self._folder.save(capture({"identity": self._identity})))
+    def save(self, capture: Callable[[dict[str, Any]], Checkpoint], is_last: bool) -> None:
+        """Training goes on while the disk catches up, so a failure may show at the next save."""
+
+        def write() -> None:
+            self._folder.save(capture({"identity": self._identity}))
+            if is_last:
+                self._folder.wait()
+
+        self._cluster.from_chief(write)
         self._last_saved = time.monotonic()

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import tensorflow as tf
 
 from date_tf.loop.callback_memory import CallbackMemory
 from date_tf.loop.model_state import ModelState, assign_each
@@ -64,7 +65,7 @@ def restore(state: ModelState, checkpoint: Checkpoint) -> None:
 
 def load_weights(model: Any, checkpoint_dir: str | os.PathLike[str]) -> None:
     """Gives a built model the weights of the newest checkpoint that `fit` wrote there."""
-    checkpoint = CheckpointFolder(os.fspath(checkpoint_dir)).load()
+    checkpoint = CheckpointFolder(os.fspath(checkpoint_dir)).load(only="model")
     if checkpoint is None:
         raise FileNotFoundError(f"There is no checkpoint in {checkpoint_dir}.")
     state, arrays = ModelState(model), checkpoint.arrays["model"]
@@ -74,4 +75,5 @@ def load_weights(model: Any, checkpoint_dir: str | os.PathLike[str]) -> None:
 
 
 def _arrays(values: Sequence[Any]) -> list[np.ndarray]:
-    return [np.asarray(value.numpy()) for value in values]
+    """On a CPU they share the values' memory, which `numpy()` would copy."""
+    return [np.asarray(tf.convert_to_tensor(value)) for value in values]

@@ -1,14 +1,16 @@
 """Checkpoint files: a zip of `record.json` and raw arrays, whose CRCs expose a torn file."""
 
+import concurrent.futures
+import contextlib
 import dataclasses
-import io
 import json
 import re
 import warnings
 import zipfile
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
+import tensorflow as tf
 
 from date_tf.storage import files
 
@@ -30,22 +32,26 @@ class CheckpointFolder:
     def __init__(self, path: str) -> None:
         self.path = path
         self._last_whole: str | None = None
+        self._finishing: concurrent.futures.Future[None] | None = None
 
-    def load(self) -> Checkpoint | None:
-        """The newest whole checkpoint, or None if none was ever written."""
+    def load(self, only: str | None = None) -> Checkpoint | None:
+        """The newest whole checkpoint, or None if none was ever written.
+
+        `only` names the one list of arrays to read.
+        """
         names = list(self._numbered().values())
         for name in reversed(names):
             path = files.join(self.path, name)
-            content = files.read(path)
-            try:
-                checkpoint = _decode(path, content)
-            except (_NewerFormatError, MemoryError):
-                raise
-            except Exception as error:  # A damaged zip can fail in a dozen ways.
-                warnings.warn(f"Skipping {path}, which is damaged: {error}", stacklevel=2)
-            else:
-                self._last_whole = name
-                return checkpoint
+            with files.reading(path) as stream:
+                try:
+                    checkpoint = _decode(path, stream, only)
+                except (_NewerFormatError, MemoryError, tf.errors.OpError):
+                    raise
+                except Exception as error:  # A damaged zip can fail in a dozen ways.
+                    warnings.warn(f"Skipping {path}, which is damaged: {error}", stacklevel=2)
+                else:
+                    self._last_whole = name
+                    return checkpoint
         if names:
             raise ValueError(
                 f"Every checkpoint in {self.path} is damaged. Restore one from a copy, or move "
@@ -54,11 +60,27 @@ class CheckpointFolder:
         return None
 
     def save(self, checkpoint: Checkpoint) -> None:
-        """Removes older checkpoints only once the new one is whole."""
+        """Returns once the arrays have been read. A thread then waits for the disk or upload."""
+        self.wait()
         numbered = self._numbered()
         name = f"checkpoint-{max(numbered, default=0) + 1:06d}.zip"
-        files.write(files.join(self.path, name), _encode(checkpoint))
-        for old in numbered.values():
+        with contextlib.ExitStack() as stack:
+            _encode(checkpoint, stack.enter_context(files.writing(files.join(self.path, name))))
+            open_file = stack.pop_all()
+        thread = concurrent.futures.ThreadPoolExecutor(1)
+        self._finishing = thread.submit(self._finish, open_file, name, list(numbered.values()))
+        thread.shutdown(wait=False)
+
+    def wait(self) -> None:
+        """Returns when the last checkpoint is safely stored, or raises what went wrong with it."""
+        if self._finishing:
+            failure, self._finishing = self._finishing.exception(), None
+            if failure:
+                raise failure
+
+    def _finish(self, open_file: contextlib.ExitStack, name: str, older: list[str]) -> None:
+        open_file.close()
+        for old in older:
             if old != self._last_whole:
                 files.remove(files.join(self.path, old))
         self._last_whole = name
@@ -72,23 +94,21 @@ class _NewerFormatError(ValueError):
     pass
 
 
-def _encode(checkpoint: Checkpoint) -> bytes:
-    buffer = io.BytesIO()
+def _encode(checkpoint: Checkpoint, stream: IO[bytes]) -> None:
     layout = {
         group: [[array.dtype.name, array.shape] for array in arrays]
         for group, arrays in checkpoint.arrays.items()
     }
     header = {"format_version": FORMAT_VERSION, "arrays": layout, "record": checkpoint.record}
-    with zipfile.ZipFile(buffer, "w") as archive:
+    with zipfile.ZipFile(stream, "w") as archive:
         archive.writestr("record.json", json.dumps(header, default=lambda v: np.array(v).tolist()))
         for group, arrays in checkpoint.arrays.items():
             for index, array in enumerate(arrays):
-                archive.writestr(f"{group}/{index}", array.tobytes())
-    return buffer.getvalue()
+                archive.writestr(f"{group}/{index}", array.ravel().view(np.uint8).data)
 
 
-def _decode(path: str, content: bytes) -> Checkpoint:
-    archive = zipfile.ZipFile(io.BytesIO(content))
+def _decode(path: str, stream: IO[bytes], only: str | None) -> Checkpoint:
+    archive = zipfile.ZipFile(stream)
     header = json.loads(archive.read("record.json"))
     if header["format_version"] > FORMAT_VERSION:
         raise _NewerFormatError(
@@ -101,5 +121,6 @@ def _decode(path: str, content: bytes) -> Checkpoint:
             for index, (dtype, shape) in enumerate(layout)
         ]
         for group, layout in header["arrays"].items()
+        if only in (None, group)
     }
     return Checkpoint(header["record"], arrays)

@@ -2,7 +2,6 @@
 
 import contextlib
 import gzip
-import io
 import re
 import zlib
 from collections.abc import Generator
@@ -35,26 +34,9 @@ def find(folder: str, pattern: str) -> str | None:
 def opened(path: str) -> Generator[IO[bytes], None, None]:
     """A stream of the file's bytes, unzipped if they are gzipped."""
     try:
-        with io.BufferedReader(_Raw(path), 2**20) as stream:
+        with files.reading(path) as stream:
             # By content: browsers unzip a download and keep its name.
             zipped: Any = gzip.GzipFile(fileobj=stream)
             yield zipped if stream.peek(2).startswith(b"\x1f\x8b") else stream
     except (EOFError, gzip.BadGzipFile, zlib.error) as error:
         raise ValueError(f"{path} is truncated or damaged: {error}") from None
-    except tf.errors.OpError as error:
-        raise OSError(f"Could not read {path}: {error.message}") from None
-
-
-class _Raw(io.RawIOBase):
-    """`GFile` as the kind of stream that `io` can buffer and decode."""
-
-    def __init__(self, path: str) -> None:
-        self._file = tf.io.gfile.GFile(path, "rb")
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        chunk = self._file.read(len(buffer))
-        buffer[: len(chunk)] = chunk
-        return len(chunk)

@@ -199,6 +199,11 @@ def a_callback_on_the_chief_alone(strategy):
     return [*outcome(model, history), date_tf.evaluate(model, data, **given)]
 
 
+def a_long_message_from_the_chief(strategy):
+    message = Cluster(strategy).from_chief(lambda: np.random.default_rng(0).bytes(2**23 + 1))
+    return [np.array([len(message), *message[::100_003]])]
+
+
 CASES = {
     case.__name__: case
     for case in (
@@ -218,6 +223,7 @@ CASES = {
         overflow_on_the_last_replica,
         stock_fit_with_date,
         a_callback_on_the_chief_alone,
+        a_long_message_from_the_chief,
     )
 }
 

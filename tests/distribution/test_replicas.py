@@ -17,6 +17,7 @@ ONLY_ON_TWO = [
     "micro_batches_under_xla",
     "tpu_shapes_in_equal_pieces",
     "a_callback_on_the_chief_alone",
+    "a_long_message_from_the_chief",
 ]
 SETUPS = {
     2: [*CORE, "everything_at_once", "tpu_shapes_in_equal_pieces"],
@@ -30,6 +31,7 @@ SETUPS = {
         "odd_uses_of_variables",
         "metrics_that_keep_no_sum",
         "a_callback_on_the_chief_alone",
+        "a_long_message_from_the_chief",
     ],
 }
 

@@ -3,7 +3,9 @@ import io
 import os
 import signal
 import time
+import tracemalloc
 import uuid
+import weakref
 from unittest import mock
 
 import keras
@@ -123,6 +125,59 @@ def test_a_full_disk_loses_no_checkpoint(tmp_path, unbroken):
         train(tmp_path)
     assert {path: path.read_bytes() for path in tmp_path.glob("checkpoint*")} == before
     assert_resumed(train(tmp_path), unbroken, 6)
+
+
+@pytest.mark.parametrize("failing", [3, 12], ids=["in mid-run", "the last"])
+def test_a_failure_behind_the_training_still_stops_the_run(failing, tmp_path, unbroken):
+    def rename(source, path, overwrite):
+        if path.endswith(f"{failing:06d}.zip"):
+            raise tf.errors.UnavailableError(None, None, "The upload failed")
+        os.replace(source, path)
+
+    with mock.patch.object(tf.io.gfile, "rename", rename), pytest.raises(OSError, match="upload"):
+        train(tmp_path)
+    assert not list(tmp_path.glob("*.partial"))
+    assert_resumed(train(tmp_path), unbroken, failing - 1)
+
+
+def test_a_checkpoint_that_cannot_be_read_just_now_is_not_taken_for_damaged(tmp_path):
+    train_until_crash(tmp_path)
+    outage = tf.errors.UnavailableError(None, None, "The store is down")
+    with (
+        mock.patch.object(tf.io.gfile.GFile, "read", side_effect=outage),
+        pytest.raises(OSError, match="store is down"),
+    ):
+        CheckpointFolder(str(tmp_path)).load()
+
+
+def test_saving_makes_no_copy_of_a_weight(tmp_path):
+    model = keras.Sequential([keras.Input(X.shape[1:]), *map(keras.layers.Dense, (2000, 2000))])
+    model.compile("sgd", "mse")
+    peaks = []
+    around_one_save = [
+        keras.callbacks.LambdaCallback(on_epoch_end=lambda *_: tracemalloc.start()),
+        at_batch(2, lambda: peaks.append(tracemalloc.get_traced_memory()[1]) or crash()),
+    ]
+    run = {"epochs": 2, "checkpoint_dir": tmp_path, "checkpoint_seconds": 0, "verbose": 0}
+    with pytest.raises(Crash):
+        date_tf.fit(model, X[:8], X[:8, :1], callbacks=around_one_save, **run)
+    tracemalloc.stop()
+    (saved,) = tmp_path.glob("*.zip")
+    assert peaks[0] < saved.stat().st_size / 4
+
+
+def test_a_resumed_run_lets_go_of_its_checkpoint(tmp_path):
+    train_until_crash(tmp_path)
+    load, loaded, alive = CheckpointFolder.load, [], []
+
+    def watched(folder):
+        checkpoint = load(folder)
+        loaded.extend(map(weakref.ref, checkpoint.arrays["optimizer"]))
+        return checkpoint
+
+    with mock.patch.object(CheckpointFolder, "load", watched):
+        train(tmp_path, at_batch(1, lambda: alive.extend(each() is not None for each in loaded)))
+    assert alive and not any(alive)
 
 
 def test_a_different_run_is_refused_with_the_difference(tmp_path):
@@ -323,6 +378,7 @@ def test_a_checkpoint_with_only_the_first_releases_parts_resumes(data, tmp_path)
     del old.record["identity"]["details"], old.record["position"]["uses_read_ahead"]
     del old.record["callback_attributes"], old.arrays["callback_attributes"]
     folder.save(old)
+    folder.wait()
     assert_resumed(train(tmp_path, **data), unbroken, 6)
 
 
