@@ -27,8 +27,13 @@ class Source:
     def spec(self) -> Batch:
         return as_batch(self.element_spec)
 
-    def arrange(self, shuffle_seed: int | None, steps_per_epoch: int | None) -> None:
-        """Sets the order for training, if that is ours to choose. None means no shuffling."""
+    def arrange(
+        self, shuffle_seed: int | None, steps_per_epoch: int | None, first_pass: int = 0
+    ) -> None:
+        """Sets the order for training, if that is ours to choose. None means no shuffling.
+
+        The run never read the passes before `first_pass`.
+        """
 
     def open(self, pass_index: int, offset: int) -> Reader:
         """The pass, after its first `offset` batches."""

@@ -1,15 +1,17 @@
 """Batches from a `tf.data.Dataset` or a `PyDataset`."""
 
+import math
 import weakref
 from typing import Any
 
 import tensorflow as tf
 
-from date_tf.inputs import autotuner, generators, py_datasets, read_ahead
+from date_tf.inputs import autotuner, generators, py_datasets, shuffles, stages
 from date_tf.inputs.base import Source
 from date_tf.inputs.batches import Batch, as_batch, as_element, count_rows, known_rows, weighted
 from date_tf.inputs.class_weights import ClassWeights
 from date_tf.inputs.reader import Reader
+from date_tf.inputs.stages import Use
 
 _PIPELINES: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
 
@@ -28,18 +30,18 @@ class DatasetSource(Source):
         is_undisturbed: bool = False,
     ) -> None:
         self._data, self._class_weight = data, class_weight
-        self._passes_opened = 0
+        self._passes_opened = self._first_pass = 0
         dataset = self._dataset = self._prepared(data(0, 0) if callable(data) else data)
         self.element_spec = dataset.element_spec
         cardinality = int(dataset.cardinality())
         self.endless = cardinality == tf.data.INFINITE_CARDINALITY
         self.pass_length = self.steps_per_epoch = cardinality if cardinality > 0 else None
 
-        self._first_pass: Reader | None = None
-        if not callable(data) and read_ahead.may_stay_open(dataset, is_undisturbed):
+        self._read_ahead: Reader | None = None
+        if not callable(data) and _may_stay_open(dataset, is_undisturbed):
             with generators.putting_back() as self._stop_keeping:
-                self._first_pass = Reader(self._pipeline)
-                first = self._first_pass.peek()
+                self._read_ahead = Reader(self._pipeline)
+                first = self._read_ahead.peek()
         else:
             first = next(iter(_leading(dataset, 1)), None)
         if not first:
@@ -59,6 +61,11 @@ class DatasetSource(Source):
             )
         self.batch_size: int = batch_size or found
 
+    def arrange(
+        self, shuffle_seed: int | None, steps_per_epoch: int | None, first_pass: int = 0
+    ) -> None:
+        self._first_pass = first_pass
+
     def open(self, pass_index: int, offset: int) -> Reader:
         if callable(self._data):
             dataset = self._prepared(self._data(pass_index, offset))
@@ -68,22 +75,33 @@ class DatasetSource(Source):
                     f"Expected: {self.element_spec}. Found: {dataset.element_spec}"
                 )
             return Reader(_prefetched(dataset))
-        if self._first_pass:
-            self._passes_opened, reader, self._first_pass = 1, self._first_pass, None
-            if pass_index == 0:
-                self._stop_keeping()
-                for _ in range(offset):
-                    reader.take()
-                return reader
-            del reader
-        # A seeded shuffle gives its nth order to its nth iterator.
-        for _ in range(self._passes_opened, pass_index):
-            _leading(self._dataset, 1)
+        if pass_index > self._passes_opened:
+            self._catch_up(pass_index)
         self._passes_opened = pass_index + 1
-        return Reader(self._pipeline.skip(offset) if offset else self._pipeline)
+        return self._next_reader().after(offset)
 
     def close(self) -> None:
-        self._first_pass = None
+        self._read_ahead = None
+
+    def _next_reader(self) -> Reader:
+        reader, self._read_ahead = self._read_ahead, None
+        if reader:
+            self._stop_keeping()
+        return reader or Reader(self._pipeline)
+
+    def _catch_up(self, pass_index: int) -> None:
+        """Leaves the dataset as its passes before this one did, reading as little as it can."""
+        to_read, seeded = shuffles.passes_to_read(self._dataset), shuffles.seeded_in(self._dataset)
+        for index in range(self._passes_opened, pass_index):
+            if 0 <= index - self._first_pass < to_read:
+                self._next_reader().after(math.inf)
+            elif self._read_ahead:
+                self.close()
+            elif Use.GENERATOR in stages.uses_of(self._dataset):  # It may shuffle as it starts.
+                _leading(self._dataset, 1)
+            else:
+                for shuffle in seeded:
+                    iter(shuffle)
 
     @property
     def _pipeline(self) -> Any:
@@ -97,8 +115,8 @@ class DatasetSource(Source):
     def _has_more(self) -> bool:
         if self.pass_length:
             return self.pass_length > 1
-        if self._first_pass:  # A batch is lost only if the dataset is then refused.
-            return bool(self._first_pass.iterator.get_next_as_optional().has_value())
+        if self._read_ahead:  # A batch is lost only if the dataset is then refused.
+            return bool(self._read_ahead.iterator.get_next_as_optional().has_value())
         return len(_leading(self._dataset, 2)) > 1
 
     def _prepared(self, dataset: Any) -> Any:
@@ -127,7 +145,9 @@ class PyDatasetSource(DatasetSource):
         super().__init__(passes.preview, batch_size, class_weight)
         self._passes = passes
 
-    def arrange(self, shuffle_seed: int | None, steps_per_epoch: int | None) -> None:
+    def arrange(
+        self, shuffle_seed: int | None, steps_per_epoch: int | None, first_pass: int = 0
+    ) -> None:
         self._passes.shuffle_seed = shuffle_seed
         if self.endless and steps_per_epoch:  # Each epoch is a pass, so that the hooks run.
             self.pass_length = self._passes.stride = steps_per_epoch
@@ -139,6 +159,15 @@ class PyDatasetSource(DatasetSource):
 
     def close(self) -> None:
         self._passes.end()
+
+
+def _may_stay_open(dataset: Any, is_undisturbed: bool) -> bool:
+    """Whether the iterator that shows the first batch may go on, and spare a second its buffers.
+
+    Not if the user's code could yet change the batches, or if the iterator would lock a file.
+    """
+    uses = stages.uses_of(dataset)
+    return not uses or (is_undisturbed and Use.CACHE_FILE not in uses)
 
 
 def _same_kind(first: Batch, later: Batch) -> bool:

@@ -1,7 +1,7 @@
 """One pass over a dataset of Keras's `(x, y, sample_weight)` elements."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Self
 
 import tensorflow as tf
 
@@ -25,6 +25,12 @@ class Reader:
     def take(self) -> tf.experimental.Optional:
         ahead, self._ahead = self._ahead, None
         return self.iterator.get_next_as_optional() if ahead is None else ahead
+
+    def after(self, count: float) -> Self:
+        """Drops so many batches, or all that are left."""
+        while count > 0 and self.take().has_value():
+            count -= 1
+        return self
 
     def __iter__(self) -> Iterator[Batch]:
         while (element := self.take()).has_value():

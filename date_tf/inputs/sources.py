@@ -8,7 +8,7 @@ import keras
 import tensorflow as tf
 
 from date_tf import arguments
-from date_tf.inputs import py_datasets, read_ahead
+from date_tf.inputs import py_datasets, stages
 from date_tf.inputs.array_source import ArraySource
 from date_tf.inputs.arrays import as_arrays, rows_of
 from date_tf.inputs.base import Source
@@ -56,7 +56,7 @@ def split_off(parts: tuple[Any, ...], fraction: float) -> tuple[tuple[Any, ...],
 def runs_python(x: Any) -> bool:
     """Whether reading it runs the user's code."""
     if isinstance(x, tf.data.Dataset):
-        return read_ahead.Use.PYTHON in read_ahead.uses_of(x)
+        return stages.Use.PYTHON in stages.uses_of(x)
     return is_stream(x)
 
 

@@ -162,6 +162,7 @@ class Epochs:
         self._reader.take()  # `Dataset.cache` only keeps a finished pass.
         self._end_pass()
         self.position.data_pass += 1
+        self.position.whole_passes += 1
         self.position.data_offset = 0
 
     def _end_pass(self) -> None:

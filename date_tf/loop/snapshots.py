@@ -19,7 +19,8 @@ class Position:
     step: Batches trained on since the run began.
     epoch: The epoch under way, from 0.
     epoch_step: Batches trained on in it.
-    data_pass: How many times the source has been read to its end.
+    data_pass: The pass over the source that is under way. It starts at `initial_epoch`.
+    whole_passes: How many the run has read to their end, as far as its checkpoints have counted.
     data_offset: Batches read since then.
     train_seconds: Time spent tracing, compiling and training, over all restarts.
     uses_read_ahead: False in a run of release 0.1.0, whose seeded shuffles skip their first order.
@@ -30,6 +31,7 @@ class Position:
     epoch: int = 0
     epoch_step: int = 0
     data_pass: int = 0
+    whole_passes: int = 0
     data_offset: int = 0
     train_seconds: float = 0.0
     micro_batch_size: int | None = None

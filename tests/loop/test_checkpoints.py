@@ -15,7 +15,7 @@ import tensorflow as tf
 import toys
 
 import date_tf
-from date_tf.inputs import read_ahead
+from date_tf.inputs import dataset_source
 from date_tf.loop import callback_memory
 from date_tf.storage import files, lock
 from date_tf.storage.checkpoints import CheckpointFolder
@@ -82,11 +82,15 @@ def shuffled():
     return tf.data.Dataset.from_tensor_slices((X, Y)).shuffle(50, seed=3).batch(16)
 
 
-@pytest.mark.parametrize("batch", [3, 11], ids=["first pass", "third pass"])
-def test_resumes_a_shuffled_dataset_exactly(batch, tmp_path):
-    train_until_crash(tmp_path, batch, x=shuffled, y=None, micro_batch_size=4)
-    expected = train(None, x=shuffled, y=None, micro_batch_size=4)
-    assert_resumed(train(tmp_path, x=shuffled, y=None), expected, batch - 1)
+@pytest.mark.parametrize(
+    ("batch", "data"),
+    [(3, shuffled), (11, shuffled), (11, lambda: shuffled().take(2).repeat(2))],
+    ids=["first pass", "third pass", "third pass of two rounds"],
+)
+def test_resumes_a_shuffled_dataset_exactly(batch, data, tmp_path):
+    train_until_crash(tmp_path, batch, x=data, y=None, micro_batch_size=4)
+    expected = train(None, x=data, y=None, micro_batch_size=4)
+    assert_resumed(train(tmp_path, x=data, y=None), expected, batch - 1)
 
 
 @pytest.mark.parametrize(
@@ -135,7 +139,7 @@ def test_a_failure_behind_the_training_still_stops_the_run(failing, tmp_path, un
         os.replace(source, path)
 
     with mock.patch.object(tf.io.gfile, "rename", rename), pytest.raises(OSError, match="upload"):
-        train(tmp_path)
+        train(tmp_path, at_batch(0, crash))  # With one step a call, each step is saved.
     assert not list(tmp_path.glob("*.partial"))
     assert_resumed(train(tmp_path), unbroken, failing - 1)
 
@@ -370,12 +374,13 @@ def test_another_vocabulary_or_weighting_is_another_run(tmp_path):
 
 @pytest.mark.parametrize("data", [{}, {"x": shuffled, "y": None}], ids=["arrays", "dataset"])
 def test_a_checkpoint_with_only_the_first_releases_parts_resumes(data, tmp_path):
-    with mock.patch.object(read_ahead, "may_stay_open", return_value=False):
+    with mock.patch.object(dataset_source, "_may_stay_open", return_value=False):
         unbroken = train(None, **data)
         train_until_crash(tmp_path, **data)
     folder = CheckpointFolder(str(tmp_path))
     old = folder.load()
     del old.record["identity"]["details"], old.record["position"]["uses_read_ahead"]
+    del old.record["position"]["whole_passes"]
     del old.record["callback_attributes"], old.arrays["callback_attributes"]
     folder.save(old)
     folder.wait()
