@@ -5,6 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from date_tf.diagnostics.vectors import Vector
 from date_tf.distribute.hardware import has_accelerator
 from date_tf.inputs.base import Source
 from date_tf.inputs.batches import Batch, rows_in, take_rows, with_rows
@@ -39,34 +40,33 @@ class Gradients:
 
     def at(
         self, values: Sequence[Any], batch: Batch, start: int = 0, stop: int | None = None
-    ) -> Any:
-        """The gradient of the loss of rows `start` to `stop`, as one float64 vector."""
-        return self._traced(list(values), take_rows(batch, start, stop), start)
+    ) -> Vector:
+        """The gradient of the loss of rows `start` to `stop`."""
+        return Vector(self._traced(list(values), take_rows(batch, start, stop), start))
 
-    def weights(self, values: Sequence[Any]) -> Any:
-        return _vector([values[index] for index in self.state.trainable])
+    def weights(self, values: Sequence[Any]) -> Vector:
+        return Vector([_widened(values[index]) for index in self.state.trainable])
 
-    def moved(self, values: Sequence[Any], step: Any) -> list[Any]:
-        """`values` with the vector `step` added to the trainable ones."""
-        values, sizes = list(values), [tf.size(values[index]) for index in self.state.trainable]
-        for index, part in zip(self.state.trainable, tf.split(step, sizes), strict=True):
-            values[index] += tf.reshape(tf.cast(part, values[index].dtype), values[index].shape)
+    def moved(self, values: Sequence[Any], direction: Vector, distance: float) -> list[Any]:
+        """`values`, with the trainable ones moved along `direction`."""
+        values = list(values)
+        for index, part in zip(self.state.trainable, direction.parts, strict=True):
+            values[index] += tf.cast(distance * part, values[index].dtype)
         return values
 
-    def _compute(self, values: list[Any], batch: Batch, start: Any) -> Any:
+    def _compute(self, values: list[Any], batch: Batch, start: Any) -> list[Any]:
         share = splitting.ReplicaShare(batch, start, rows_in(batch), rows_in(batch))
         divisors = self._piece.divisors(values, batch, start) if self._needs_divisors else {}
 
-        def visit(piece: Batch, first_row: Any, total: Any) -> Any:
+        def visit(piece: Batch, first_row: Any, totals: list[Any]) -> list[Any]:
             metrics = self.state.metrics.fresh()
             sums, _ = self._piece.run(values, metrics, piece, first_row, share.rows, divisors, 1.0)
-            found = sums["gradients"]
-            return total + _vector(
-                [found.get(i, tf.zeros_like(values[i])) for i in self.state.trainable]
-            )
+            terms = map(sums["gradients"].get, self.state.trainable)
+            return [a if b is None else a + _widened(b) for a, b in zip(totals, terms, strict=True)]
 
-        return splitting.fold(share, self._limit, visit, tf.zeros_like(self.weights(values)))
+        zeros = list(map(tf.zeros_like, self.weights(values).parts))
+        return splitting.fold(share, self._limit, visit, zeros)
 
 
-def _vector(tensors: Sequence[Any]) -> Any:
-    return tf.concat([tf.cast(tf.reshape(tensor, [-1]), tf.float64) for tensor in tensors], 0)
+def _widened(tensor: Any) -> Any:
+    return tensor if tensor.dtype == tf.float64 else tf.cast(tensor, tf.float32)

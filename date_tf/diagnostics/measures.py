@@ -8,6 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from date_tf.diagnostics.gradients import Gradients, sample
+from date_tf.diagnostics.vectors import Vector, norm, total
 from date_tf.distribute.replicas import no_strategy
 from date_tf.inputs.batches import Batch, count_rows
 
@@ -46,26 +47,26 @@ def noise_scale(model: Any, x: Any, y: Any = None, *, sample_weight: Any = None)
 
 def curvature_at(gradients: Gradients, values: Sequence[Any], batch: Batch) -> float:
     gradient = gradients.at(values, batch)
-    if not (length := float(tf.norm(gradient))):
+    if not (length := norm(gradient)):
         return 0.0
-    direction = gradient / length
     weights = gradients.weights(values)
     # Weights that hardly move, such as an embedding's unused rows, must not lengthen the step.
-    moving = _MOVING_HEADROOM * float(tf.reduce_sum(abs(direction * weights)))
-    size = max(min(float(tf.norm(weights)), moving), 1.0)
+    moving = _MOVING_HEADROOM * total(lambda g, w: abs(g * w), gradient, weights) / length
+    size = max(min(norm(weights), moving), 1.0)
     layers = gradients.state.model._flatten_layers()  # Each may have a precision of its own.
     fraction = max(_STEPS.get(layer.compute_dtype, 0.0) for layer in layers)
     for shortenings in range(_MOST_STEPS):
         step = size * fraction / 4**shortenings
         ahead, behind = (
-            gradients.at(gradients.moved(values, s * direction), batch) for s in (step, -step)
+            gradients.at(gradients.moved(values, gradient, distance / length), batch) - gradient
+            for distance in (step, -step)
         )
-        change = float(tf.norm(ahead - behind))
-        is_straight = float(tf.norm(ahead + behind - 2 * gradient)) < _MOST_BEND * change
+        change = norm(ahead - behind)
+        is_straight = norm(ahead + behind) < _MOST_BEND * change
         # A smaller change would be lost among rounding errors and ReLU's kinks.
         if is_straight or change / 2 < math.sqrt(fraction) * length:
             break
-    return float(tf.reduce_sum((ahead - behind) * direction)) / (2 * step)
+    return total(tf.multiply, ahead - behind, gradient) / (2 * step * length)
 
 
 def noise_and_signal(
@@ -84,15 +85,15 @@ def noise_and_signal(
     return spread_of((gradients.at(values, batch, start, start + size) for start in starts), size)
 
 
-def spread_of(group_gradients: Iterable[Any], size: int) -> tuple[float, float]:
+def spread_of(group_gradients: Iterable[Vector], size: int) -> tuple[float, float]:
     """tr(Σ) and ‖G‖² from the gradients of two or more groups of `size` examples."""
-    groups, total, squares = 0, 0.0, 0.0
+    groups, summed, squares = 0, None, 0.0
     for gradient in group_gradients:
-        groups, total = groups + 1, total + gradient
-        squares += float(tf.reduce_sum(gradient**2))
-    if groups < 2:
+        groups, summed = groups + 1, summed + gradient if summed else gradient
+        squares += norm(gradient) ** 2
+    if not summed or groups < 2:
         raise ValueError(f"The noise scale needs two full batches of {size}, and found {groups}.")
-    mean_square = float(tf.reduce_sum(total**2)) / groups**2
+    mean_square = (norm(summed) / groups) ** 2
     spread = max(squares - groups * mean_square, 0.0) / (groups - 1)
     return spread * size, mean_square - spread / groups
 

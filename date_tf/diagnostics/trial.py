@@ -104,7 +104,7 @@ def _time_gradients(gradients: Gradients, batch: Batch, timings: int) -> tuple[f
 
     def seconds(rows: int) -> float:
         def call() -> None:
-            gradients.at(values, batch, 0, rows).numpy()
+            gradients.at(values, batch, 0, rows).parts[0].numpy()
 
         return min(timeit.repeat(call, number=1, repeat=timings))
 
