@@ -1,6 +1,7 @@
 import collections
 import functools
 import gc
+import tracemalloc
 
 import keras
 import numpy as np
@@ -295,6 +296,18 @@ def test_arrays_in_order_are_read_from_any_place(batch_size):
         np.testing.assert_array_equal(tf.square(batch["x"]["a"]), X[rows] ** 2)
         assert list(map(int, batch["x"]["b"].numpy())) == list(batch["y"]) == list(Y[rows])
     assert reader.iterator.element_spec == source.element_spec
+
+
+@pytest.mark.parametrize("dtype", ["bool", "uint8", ">i8", "float16", ">f4"])
+def test_an_array_is_copied_once_and_whole(dtype):
+    array = np.arange(2**20).reshape(4, -1).T.astype("int8").astype(dtype)
+    tracemalloc.start()
+    source = sources.make_source(array, batch_size=len(array))
+    shared_with_tensorflow = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    assert array.nbytes <= shared_with_tensorflow < 2 * array.nbytes
+    expected, array[:] = array.copy(), 0
+    assert np.array_equal(source.open(0, 0).peek()["x"], expected)
 
 
 @pytest.mark.parametrize("run", [date_tf.fit, date_tf.evaluate])

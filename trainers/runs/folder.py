@@ -1,5 +1,6 @@
 """The files of a run folder."""
 
+import functools
 import hashlib
 import json
 import math
@@ -100,8 +101,20 @@ class RunFolder:
         """Replaces the rows from this epoch on, which an interrupted run may have left."""
         # JSON has no infinity, which a noise scale often is.
         row = {name: value if math.isfinite(value) else None for name, value in row.items()}
-        rows = [*(old for old in self.epochs() if old["epoch"] < row["epoch"]), row]
-        files.write(self._inside(METRICS), "".join(f"{json.dumps(r)}\n" for r in rows).encode())
+        lines = self._epoch_lines
+        while lines and next(reversed(lines)) >= row["epoch"]:
+            lines.popitem()
+        lines[row["epoch"]] = _line(row)
+        files.write(self._inside(METRICS), b"".join(lines.values()))
+
+    @functools.cached_property
+    def _epoch_lines(self) -> dict[int, bytes]:
+        """Parsing them all after each of many short epochs would take longer than the training."""
+        return {row["epoch"]: _line(row) for row in self.epochs()}
 
     def _inside(self, *names: str) -> str:
         return files.join(self.path, *names)
+
+
+def _line(row: dict[str, Any]) -> bytes:
+    return f"{json.dumps(row)}\n".encode()
