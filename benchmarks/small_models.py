@@ -3,6 +3,7 @@
 from typing import Any
 
 NAMES = ("perceptron", "convolutions", "gru", "transformer")
+LONG_LSTM = "long_lstm"  # It takes too long for the cases with small batches.
 _EXAMPLES = 16_384
 
 
@@ -37,6 +38,8 @@ def compiled(name: str, optimizer: Any) -> Any:
             x = layers.MaxPooling2D()(layers.Conv2D(filters, 3, activation="relu")(x))
     elif name == "gru":
         x = layers.GRU(48)(x)
+    elif name == LONG_LSTM:
+        x = layers.LSTM(64)(layers.Reshape((128, 2))(x))
     else:
         x = layers.Dense(32)(x)
         x = layers.LayerNormalization()(x + layers.MultiHeadAttention(2, 16)(x, x))

@@ -31,8 +31,10 @@ _CASES = (
 
 def rows(turns: int) -> Iterator[str]:
     yield header("examples/s")
-    for name in small_models.NAMES:
+    for name in (*small_models.NAMES, small_models.LONG_LSTM):
         for case in _CASES:
+            if name == small_models.LONG_LSTM and case.batch_size < 1000:
+                continue
             call = functools.partial(_call, case, name, turns + 1)
             sides = {side: functools.partial(call, side == "ours") for side in ("ours", "stock")}
             results = race(sides, turns)

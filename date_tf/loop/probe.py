@@ -21,8 +21,8 @@ _CACHE_BYTES = 128 * 2**20
 _CPU_MEMORY_BYTES = 2**30
 _ACCELERATOR_BYTES = 4 * 2**30
 _HEAVY_MODEL_BYTES = 6 * 2**30
-# Keras's recurrent layers run many small operations, which are quickest with this much in each.
-_OPERATION_BYTES = 2**20
+# With less in each, launching the operations outweighs the cache. Keras's RNNs cost the most.
+_OPERATION_BYTES, _RECURRENT_OPERATION_BYTES = 2**18, 2**20
 SMALLEST_MICRO_BATCH = 32
 # Below this, a second piece costs more to trace and launch than overlapping wins.
 _WORTH_HALVING_VALUES = 4 * 2**20
@@ -111,7 +111,8 @@ class Probe:
         rows, example_bytes = self.most_rows(), self._example_bytes
         if rows is None or example_bytes is None:
             return Cut(rows)
-        if self._budget() > _CACHE_BYTES or 2 * rows * example_bytes > _CPU_MEMORY_BYTES:
+        room_for_two = max(_CPU_MEMORY_BYTES, 2 * self._operations_budget())
+        if self._budget() > _CACHE_BYTES or 2 * rows * example_bytes > room_for_two:
             return Cut(rows)
         # Small operations share out badly among cores, so a second piece fills the gaps.
         least_bytes = max(worth_halving_bytes, 4 * value_bytes * self._weight_bytes)
@@ -125,13 +126,14 @@ class Probe:
             return SMALLEST_MICRO_BATCH
         if self._example_bytes is None:
             return None
-        fitting = max(max(self._budget(), self._recurrent_budget()) / self._example_bytes, 1)
+        fitting = max(max(self._budget(), self._operations_budget()) / self._example_bytes, 1)
         return max(2 ** int(math.log2(fitting)), SMALLEST_MICRO_BATCH)
 
     def _budget(self) -> int:
         if self._accelerated:
             return _ACCELERATOR_BYTES
-        if self._trains_a(keras.layers.BatchNormalization):
+        normalisers = self._layers(keras.layers.BatchNormalization)
+        if self._training and any(layer.trainable for layer in normalisers):
             # Splitting changes the statistics, so only memory justifies it.
             return _CPU_MEMORY_BYTES
         budget = _CACHE_BYTES
@@ -142,16 +144,13 @@ class Probe:
             return max(budget, _CPU_MEMORY_BYTES if self._training else _HEAVY_MODEL_BYTES)
         return budget
 
-    def _recurrent_budget(self) -> int:
-        if self._whole is None or not self._trains_a(keras.layers.RNN):
-            return 0
-        wanted = _OPERATION_BYTES * self._whole.operations
-        # Two pieces overlap. Those that stop short of that size gain nothing, or lose the cache.
-        return wanted if 2 * wanted <= _CPU_MEMORY_BYTES else 0
+    def _operations_budget(self) -> int:
+        """For each of two pieces of a model with many operations, as a loop over time has."""
+        each = _RECURRENT_OPERATION_BYTES if self._layers(keras.layers.RNN) else _OPERATION_BYTES
+        return min(each * self._whole.operations, _HEAVY_MODEL_BYTES // 2) if self._whole else 0
 
-    def _trains_a(self, kind: type[keras.Layer]) -> bool:
-        layers = self._state.model._flatten_layers()
-        return self._training and any(isinstance(each, kind) and each.trainable for each in layers)
+    def _layers(self, kind: type[keras.Layer]) -> list[Any]:
+        return [each for each in self._state.model._flatten_layers() if isinstance(each, kind)]
 
     @functools.cached_property
     def _sways_metrics(self) -> bool:

@@ -231,14 +231,31 @@ def test_a_metric_function_sees_whole_batches_unless_it_is_a_mean(
     toys.assert_close(*(run.history.values() for run in runs))
 
 
-@pytest.mark.parametrize(("steps", "least", "most"), [(16, 128, 512), (60, 64, 128)])
-def test_only_a_short_recurrence_gets_pieces_beyond_the_cache(steps, least, most):
-    model = keras.Sequential([keras.Input((steps, 4)), keras.layers.GRU(16)])
+def own_loop(sequences):
+    state = sequences[:, 0]
+    for step in tf.unstack(sequences, axis=1):
+        state = tf.tanh(state * step + step)
+    return tf.tile(state, [1, 4])
+
+
+@pytest.mark.parametrize(
+    ("make", "steps", "training", "most_megabytes"),
+    [
+        (layers.GRU, 16, True, 400),
+        (layers.GRU, 60, True, 1400),
+        (layers.GRU, 60, False, 1400),
+        (layers.GRU, 400, True, 3072),
+        (lambda _: layers.Lambda(own_loop, (16,)), 500, True, 380),
+    ],
+)
+def test_pieces_grow_with_a_loops_length_up_to_a_limit(make, steps, training, most_megabytes):
+    model = keras.Sequential([keras.Input((steps, 4)), make(16), layers.Dense(16)])
     model.compile("sgd", "mse")
     source = sources.make_source(np.ones((8, steps, 4)), np.ones((8, 16)), batch_size=8)
-    prober = probe.Probe(layout.build(model, source), source.first_batch, True, False)
-    cut = prober.choose_cut(share_rows=2**16, planned_steps=None)
-    assert least < cut.rows * prober._example_bytes / 2**20 <= most and cut.at_once == 2
+    prober = probe.Probe(layout.build(model, source), source.first_batch, training, False)
+    cut = prober.choose_cut(share_rows=2**20, planned_steps=None)
+    assert most_megabytes / 2 < cut.rows * prober._example_bytes / 2**20 <= most_megabytes
+    assert cut.at_once == 2
 
 
 @pytest.mark.parametrize("is_frozen", [False, True])
