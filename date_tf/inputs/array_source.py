@@ -43,9 +43,7 @@ class ArraySource(Source):
         self._rows = None if self.num_examples % batch_size else batch_size
         self.element_spec = as_element(with_rows(self._tensors, self._rows))
 
-    def arrange(
-        self, shuffle_seed: int | None, steps_per_epoch: int | None, first_pass: int = 0
-    ) -> None:
+    def arrange(self, shuffle_seed: int | None, steps_per_epoch: int | None) -> None:
         self._shuffle_seed = shuffle_seed
 
     def open(self, pass_index: int, offset: int) -> Reader:

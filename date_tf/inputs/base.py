@@ -14,6 +14,7 @@ class Source:
     endless: Whether the data has no rounds at all.
     first_batch: A batch to build the model on.
     element_spec: That of the datasets which it reads.
+    first_pass: The run never read the passes before this one.
     """
 
     batch_size: int
@@ -22,18 +23,14 @@ class Source:
     endless: bool
     first_batch: Batch
     element_spec: Any
+    first_pass = 0
 
     @property
     def spec(self) -> Batch:
         return as_batch(self.element_spec)
 
-    def arrange(
-        self, shuffle_seed: int | None, steps_per_epoch: int | None, first_pass: int = 0
-    ) -> None:
-        """Sets the order for training, if that is ours to choose. None means no shuffling.
-
-        The run never read the passes before `first_pass`.
-        """
+    def arrange(self, shuffle_seed: int | None, steps_per_epoch: int | None) -> None:
+        """Sets the order for training, if that is ours to choose. None means no shuffling."""
 
     def open(self, pass_index: int, offset: int) -> Reader:
         """The pass, after its first `offset` batches."""

@@ -30,7 +30,7 @@ class DatasetSource(Source):
         is_undisturbed: bool = False,
     ) -> None:
         self._data, self._class_weight = data, class_weight
-        self._passes_opened = self._first_pass = 0
+        self._passes_opened = 0
         dataset = self._dataset = self._prepared(data(0, 0) if callable(data) else data)
         self.element_spec = dataset.element_spec
         cardinality = int(dataset.cardinality())
@@ -61,11 +61,6 @@ class DatasetSource(Source):
             )
         self.batch_size: int = batch_size or found
 
-    def arrange(
-        self, shuffle_seed: int | None, steps_per_epoch: int | None, first_pass: int = 0
-    ) -> None:
-        self._first_pass = first_pass
-
     def open(self, pass_index: int, offset: int) -> Reader:
         if callable(self._data):
             dataset = self._prepared(self._data(pass_index, offset))
@@ -93,7 +88,7 @@ class DatasetSource(Source):
         """Leaves the dataset as its passes before this one did, reading as little as it can."""
         to_read, seeded = shuffles.passes_to_read(self._dataset), shuffles.seeded_in(self._dataset)
         for index in range(self._passes_opened, pass_index):
-            if 0 <= index - self._first_pass < to_read:
+            if 0 <= index - self.first_pass < to_read:
                 self._next_reader().after(math.inf)
             elif self._read_ahead:
                 self.close()
@@ -145,9 +140,7 @@ class PyDatasetSource(DatasetSource):
         super().__init__(passes.preview, batch_size, class_weight)
         self._passes = passes
 
-    def arrange(
-        self, shuffle_seed: int | None, steps_per_epoch: int | None, first_pass: int = 0
-    ) -> None:
+    def arrange(self, shuffle_seed: int | None, steps_per_epoch: int | None) -> None:
         self._passes.shuffle_seed = shuffle_seed
         if self.endless and steps_per_epoch:  # Each epoch is a pass, so that the hooks run.
             self.pass_length = self._passes.stride = steps_per_epoch

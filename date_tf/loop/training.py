@@ -158,8 +158,8 @@ def fit(
             position = _first_position(chosen, initial_epoch, steps_per_epoch, source)
         if not position.uses_read_ahead:
             source.close()
-        first_pass = position.data_pass - position.whole_passes
-        source.arrange(position.seed if shuffle else None, steps_per_epoch, first_pass)
+        source.first_pass = position.data_pass - position.whole_passes
+        source.arrange(position.seed if shuffle else None, steps_per_epoch)
         resumed_from_step = position.step
 
         listeners = keras.callbacks.CallbackList(

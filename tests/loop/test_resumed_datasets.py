@@ -28,7 +28,7 @@ PIPELINES = {
 def test_a_resumed_pass_has_the_order_of_an_unbroken_run(name, first_pass):
     def passes(start, offset):
         source = DatasetSource(PIPELINES[name]().batch(4), None, None, True)
-        source.arrange(None, None, first_pass)
+        source.first_pass = first_pass
         for index in range(start, 6):
             yield [batch["x"].numpy().tolist() for batch in source.open(index, offset)]
             offset = 0
@@ -50,6 +50,6 @@ def test_earlier_passes_are_not_read_again_without_need(pipeline, first_pass, pa
     read = tf.Variable(0)
     counted = rows().map(lambda row: row + 0 * tf.cast(read.assign_add(1), tf.int64))
     source = DatasetSource(pipeline(counted).batch(4), None, None, True)
-    source.arrange(None, None, first_pass)
+    source.first_pass = first_pass
     assert list(source.open(40, 0))
     assert 12 <= read <= 12 * passes_read
