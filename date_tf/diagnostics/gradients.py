@@ -13,6 +13,7 @@ from date_tf.inputs.sources import make_source
 from date_tf.loop import layout, probe, splitting
 from date_tf.loop.model_state import ModelState
 from date_tf.loop.piece import Piece
+from date_tf.optimizers.precise import widened
 
 
 def sample(model: Any, x: Any, y: Any, sample_weight: Any) -> tuple["Gradients", Batch]:
@@ -45,7 +46,7 @@ class Gradients:
         return Vector(self._traced(list(values), take_rows(batch, start, stop), start))
 
     def weights(self, values: Sequence[Any]) -> Vector:
-        return Vector([_widened(values[index]) for index in self.state.trainable])
+        return Vector([widened(values[index]) for index in self.state.trainable])
 
     def moved(self, values: Sequence[Any], direction: Vector, distance: float) -> list[Any]:
         """`values`, with the trainable ones moved along `direction`."""
@@ -62,11 +63,7 @@ class Gradients:
             metrics = self.state.metrics.fresh()
             sums, _ = self._piece.run(values, metrics, piece, first_row, share.rows, divisors, 1.0)
             terms = map(sums["gradients"].get, self.state.trainable)
-            return [a if b is None else a + _widened(b) for a, b in zip(totals, terms, strict=True)]
+            return [a if b is None else a + widened(b) for a, b in zip(totals, terms, strict=True)]
 
         zeros = list(map(tf.zeros_like, self.weights(values).parts))
         return splitting.fold(share, self._limit, visit, zeros)
-
-
-def _widened(tensor: Any) -> Any:
-    return tensor if tensor.dtype == tf.float64 else tf.cast(tensor, tf.float32)

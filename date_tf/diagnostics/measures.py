@@ -61,12 +61,13 @@ def curvature_at(gradients: Gradients, values: Sequence[Any], batch: Batch) -> f
             gradients.at(gradients.moved(values, gradient, distance / length), batch) - gradient
             for distance in (step, -step)
         )
-        change = norm(ahead - behind)
+        difference = ahead - behind
+        change = norm(difference)
         is_straight = norm(ahead + behind) < _MOST_BEND * change
         # A smaller change would be lost among rounding errors and ReLU's kinks.
         if is_straight or change / 2 < math.sqrt(fraction) * length:
             break
-    return total(tf.multiply, ahead - behind, gradient) / (2 * step * length)
+    return total(tf.multiply, difference, gradient) / (2 * step * length)
 
 
 def noise_and_signal(

@@ -43,7 +43,7 @@ class DatasetSource(Source):
                 self._read_ahead = Reader(self._pipeline)
                 first = self._read_ahead.peek()
         else:
-            first = next(iter(_leading(dataset, 1)), None)
+            first = next(iter(generators.leading(dataset, 1)), None)
         if not first:
             raise ValueError("The dataset is empty.")
         self.first_batch = first
@@ -86,17 +86,14 @@ class DatasetSource(Source):
 
     def _catch_up(self, pass_index: int) -> None:
         """Leaves the dataset as its passes before this one did, reading as little as it can."""
-        to_read, seeded = shuffles.passes_to_read(self._dataset), shuffles.seeded_in(self._dataset)
+        to_read, skip = shuffles.passes_to_read(self._dataset), shuffles.skipper(self._dataset)
         for index in range(self._passes_opened, pass_index):
             if 0 <= index - self.first_pass < to_read:
                 self._next_reader().after(math.inf)
             elif self._read_ahead:
                 self.close()
-            elif Use.GENERATOR in stages.uses_of(self._dataset):  # It may shuffle as it starts.
-                _leading(self._dataset, 1)
             else:
-                for shuffle in seeded:
-                    iter(shuffle)
+                skip()
 
     @property
     def _pipeline(self) -> Any:
@@ -112,7 +109,7 @@ class DatasetSource(Source):
             return self.pass_length > 1
         if self._read_ahead:  # A batch is lost only if the dataset is then refused.
             return bool(self._read_ahead.iterator.get_next_as_optional().has_value())
-        return len(_leading(self._dataset, 2)) > 1
+        return len(generators.leading(self._dataset, 2)) > 1
 
     def _prepared(self, dataset: Any) -> Any:
         if not isinstance(dataset, tf.data.Dataset):
@@ -185,8 +182,3 @@ def _weighted(dataset: Any, class_weight: ClassWeights) -> Any:
         return as_element(weighted(as_batch(element), class_weight))
 
     return dataset.map(with_weights)
-
-
-def _leading(dataset: Any, count: int) -> list[Batch]:
-    with generators.putting_back():
-        return list(Reader(autotuner.only_if_useful(dataset).take(count)))

@@ -13,9 +13,19 @@ from unittest import mock
 
 import tensorflow as tf
 
+from date_tf.inputs import autotuner
+from date_tf.inputs.batches import Batch
+from date_tf.inputs.reader import Reader
+
 _GeneratorState = tf.data.Dataset._GeneratorState
 _get_iterator = _GeneratorState.get_iterator
 _ONE_AT_A_TIME = threading.RLock()
+
+
+def leading(dataset: Any, count: int) -> list[Batch]:
+    """Its first batches, which its next iterator gives again."""
+    with putting_back():
+        return list(Reader(autotuner.only_if_useful(dataset).take(count)))
 
 
 @contextlib.contextmanager
@@ -50,7 +60,7 @@ class _Replaying:
     keeps = False
 
     def __init__(self, make: Callable[..., Any]) -> None:
-        self._make = make
+        self._make, self._starts_afresh = make, False
         self.kept: dict[Iterator[Any], collections.deque[Any]] = {}
 
     def __call__(self, *arguments: Any) -> Any:
@@ -58,8 +68,10 @@ class _Replaying:
         # Any other kind, such as a file or a user's class, may have been started again.
         if not isinstance(made, Iterator) or type(made).__module__ not in ("builtins", "itertools"):
             return made
-        if self.keeps and self._make(*arguments) is made:
-            return self._keeping(self.kept.setdefault(made, collections.deque()), made)
+        if self.keeps and not self._starts_afresh:  # Asked once: each call may draw an order.
+            if self._make(*arguments) is made:
+                return self._keeping(self.kept.setdefault(made, collections.deque()), made)
+            self._starts_afresh = True
         return _using_up(self.kept[made], made) if made in self.kept else made
 
     def _keeping(self, kept: collections.deque[Any], rest: Iterator[Any]) -> Iterator[Any]:

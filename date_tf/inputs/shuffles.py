@@ -5,6 +5,7 @@ Such a shuffle gives its nth order to its nth iterator.
 
 import collections
 import math
+from collections.abc import Callable
 from typing import Any
 
 from tensorflow.python.data.experimental.ops.shuffle_ops import _ShuffleAndRepeatDataset
@@ -12,15 +13,19 @@ from tensorflow.python.data.ops.cache_op import CacheDataset
 from tensorflow.python.data.ops.concatenate_op import _ConcatenateDataset
 from tensorflow.python.data.ops.repeat_op import _RepeatDataset
 
-from date_tf.inputs import autotuner, stages
+from date_tf.inputs import autotuner, generators, stages
 
 # Only reading them shows how often they start their inputs.
 _UNFORESEEABLE = (_RepeatDataset, _ShuffleAndRepeatDataset, _ConcatenateDataset)
 
 
-def seeded_in(dataset: Any) -> list[Any]:
-    """Starting one skips an order. Until it is read, it neither fills nor starts its input."""
-    return [autotuner.switched_off(stage) for stage in stages.up_to(dataset) if _is_seeded(stage)]
+def skipper(dataset: Any) -> Callable[[], object]:
+    """A function that uses up one pass's orders."""
+    if stages.Use.GENERATOR in stages.uses_of(dataset):  # It may shuffle as it starts.
+        return lambda: generators.leading(dataset, 1)
+    # Until a shuffle is read, it neither fills nor starts its input.
+    seeded = [autotuner.switched_off(stage) for stage in stages.up_to(dataset) if _is_seeded(stage)]
+    return lambda: [iter(shuffle) for shuffle in seeded]
 
 
 def passes_to_read(dataset: Any) -> float:

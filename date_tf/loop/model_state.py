@@ -11,6 +11,7 @@ from date_tf.distribute.replicas import first_copy
 from date_tf.loop.carried_state import CarriedState
 from date_tf.loop.lending import Lending, by_id, unique
 from date_tf.loop.metric_state import MetricState
+from date_tf.optimizers.precise import widened
 
 # Far enough apart that layers seeded 1, 2, 3... never share a stream.
 _SEED_STRIDE = 1_000_003
@@ -112,8 +113,8 @@ class ModelState:
             if index in self.carried:
                 change = tf.scatter_nd(start + tf.range(rows)[:, None], new, variable.shape)
             elif new.dtype.is_floating:  # Such as moving statistics: the pieces' mean.
-                wide = tf.float64 if new.dtype == tf.float64 else tf.float32
-                change = tf.cast(new, wide) * tf.cast(rows, wide)
+                change = widened(new)
+                change *= tf.cast(rows, change.dtype)
             else:  # Such as seeds: they advance as the first piece's did.
                 change = tf.cast(new, tf.int64) * tf.cast(start == 0, tf.int64)
             changes[index] = tf.ensure_shape(change, variable.shape)

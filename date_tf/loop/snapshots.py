@@ -5,12 +5,10 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-import tensorflow as tf
-
 from date_tf.loop.callback_memory import CallbackMemory
 from date_tf.loop.model_state import ModelState, assign_each
 from date_tf.storage.checkpoints import Checkpoint, CheckpointFolder
+from date_tf.storage.plain_data import as_array
 
 
 @dataclasses.dataclass
@@ -47,11 +45,8 @@ def capture(
     state: ModelState, metrics: Sequence[Any], memory: CallbackMemory, record: dict[str, Any]
 ) -> Checkpoint:
     model, callbacks = state.model, memory.capture()
-    arrays = {
-        "model": _arrays(state.variables),
-        "optimizer": _arrays(model.optimizer.variables),
-        "metrics": _arrays(metrics),
-    }
+    groups = {"model": state.variables, "optimizer": model.optimizer.variables, "metrics": metrics}
+    arrays = {name: list(map(as_array, values)) for name, values in groups.items()}
     history = {"epoch": model.history.epoch, "history": model.history.history}
     return Checkpoint(record | history | callbacks.record, arrays | callbacks.arrays)
 
@@ -74,8 +69,3 @@ def load_weights(model: Any, checkpoint_dir: str | os.PathLike[str]) -> None:
     if [tuple(variable.shape) for variable in state.variables] != [a.shape for a in arrays]:
         raise ValueError(f"The checkpoint in {checkpoint_dir} is of a model with other weights.")
     state.assign(arrays)
-
-
-def _arrays(values: Sequence[Any]) -> list[np.ndarray]:
-    """On a CPU they share the values' memory, which `numpy()` would copy."""
-    return [np.asarray(tf.convert_to_tensor(value)) for value in values]

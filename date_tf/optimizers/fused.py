@@ -13,6 +13,7 @@ from keras import ops
 from keras.src.utils.module_utils import tensorflow as tf  # Imported on first use.
 
 from date_tf.distribute.hardware import has_accelerator
+from date_tf.optimizers.precise import widened
 
 # (gradient, variable, learning rate)
 type UpdateStep = Callable[[Any, Any, Any], None]
@@ -22,8 +23,7 @@ _WORTH_COMPILING_VALUES = 2**22
 
 
 def half_sum_of_squares(tensor: Any) -> Any:
-    """In float32 at least: float16 squares overflow."""
-    tensor = ops.cast(tensor, keras.backend.result_type(tensor.dtype, "float32"))
+    tensor = widened(tensor)  # float16 squares overflow.
     return tf.nn.l2_loss(tensor) if _on_tensorflow() else ops.sum(ops.square(tensor)) / 2
 
 

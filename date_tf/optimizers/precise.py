@@ -1,16 +1,22 @@
-"""Matrix products that keep their precision on an accelerator.
+"""Arithmetic that keeps float32's precision, whatever the model's type and the device.
 
-There a float32 product rounds its operands: to 11 bits on a recent GPU, and to 8 on a TPU.
+An accelerator's float32 product rounds its operands: to 11 bits on a recent GPU, and to 8 on a TPU.
 TensorFlow can turn that off only for the whole process, which would slow the model too.
 """
 
 from typing import Any
 
+import keras
 from keras import ops
 
 from date_tf.distribute.hardware import has_accelerator
 
 _BFLOAT16_BITS = -(2**16)
+
+
+def widened(tensor: Any) -> Any:
+    """In float32 at least."""
+    return ops.cast(tensor, keras.backend.result_type(tensor.dtype, "float32"))
 
 
 def product(subscripts: str, left: Any, right: Any) -> Any:

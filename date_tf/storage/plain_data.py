@@ -29,7 +29,8 @@ class NotDataError(Exception):
 
 
 def as_array(value: Any) -> np.ndarray:
-    return np.asarray(value.numpy() if isinstance(value, VARIABLES) else value)
+    """On a CPU it shares a variable's memory, which `numpy()` would copy."""
+    return np.asarray(tf.convert_to_tensor(value) if isinstance(value, VARIABLES) else value)
 
 
 def encode(value: Any, arrays: list[np.ndarray], shared: Mapping[int, Any]) -> Any:

@@ -1,3 +1,5 @@
+import random
+
 import pytest
 import tensorflow as tf
 
@@ -9,7 +11,19 @@ def rows(seed=None):
     return numbers if seed is None else numbers.shuffle(12, seed)
 
 
+def drawn(when_called):
+    rng = random.Random(1)
+
+    def when_read():
+        yield from rng.sample(range(12), 12)
+
+    make = (lambda: iter(rng.sample(range(12), 12))) if when_called else when_read
+    return tf.data.Dataset.from_generator(make, output_signature=tf.TensorSpec((), tf.int64))
+
+
 PIPELINES = {
+    "drawn when called": lambda: drawn(when_called=True),
+    "drawn when read": lambda: drawn(when_called=False),
     "two shuffles": lambda: rows(1).map(tf.negative).shuffle(4, 2),
     "repeated": lambda: rows(1).repeat(2),
     "cut from an endless one": lambda: rows(1).repeat().take(20),
