@@ -10,13 +10,12 @@ import sacrebleu
 import tensorflow as tf
 
 from model_zoo.gnmt import parallel_text, subwords
-from model_zoo.gnmt.batches import EncodedPairs
+from model_zoo.gnmt.batches import EncodedPairs, of_like_length
 from model_zoo.gnmt.beam_search import beam_search
 from model_zoo.gnmt.model import Gnmt
 from model_zoo.workload import TrainingData, Workload
 
 _SUBWORDS = "subwords.model"
-_SENTENCES_AT_ONCE = 64
 
 
 class Translation(Workload):
@@ -103,12 +102,8 @@ class Translation(Workload):
     def translate(self, serve: Any, sentences: Sequence[str]) -> list[str]:
         """Translates with either kind of serving function, sentences of like length together."""
         encoded = self.subwords.encode(sentences)
-        order = sorted(
-            (i for i, ids in enumerate(encoded) if len(ids) > 1), key=lambda i: len(encoded[i])
-        )
         translations = [""] * len(sentences)
-        for start in range(0, len(order), _SENTENCES_AT_ONCE):
-            rows = order[start : start + _SENTENCES_AT_ONCE]
+        for rows in of_like_length(encoded):
             if serve.input_signature[0].dtype == tf.string:
                 found = serve(tf.constant([sentences[row] for row in rows]))["translations"]
                 texts = [text.decode() for text in found.numpy()]

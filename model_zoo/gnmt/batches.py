@@ -1,10 +1,10 @@
-"""Encoded pairs in a temporary file, read back as batches of a few static shapes."""
+"""Groups encoded sentences into batches, to train on and to translate."""
 
 import array
 import itertools
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,10 +17,24 @@ _CHUNK = 4096
 # Pairs are sorted by length within this many batches. More would pad less, but leave each
 # batch with a single length, and so a biased gradient.
 _POOL_BATCHES = 16
+# To translate at once. Padding counts, so that one long line does not swell a whole batch.
+_MOST_SENTENCES, _MOST_SUBWORDS = 64, 8192
+
+
+def of_like_length(sentences: Sequence[Sequence[int]]) -> Iterator[list[int]]:
+    """Batches of the indices of the sentences that hold more than their end mark."""
+    rows: list[int] = []
+    for length, index in sorted((len(ids), i) for i, ids in enumerate(sentences) if len(ids) > 1):
+        if rows and len(rows) >= min(_MOST_SENTENCES, _MOST_SUBWORDS // length):
+            yield rows
+            rows = []
+        rows.append(index)
+    if rows:
+        yield rows
 
 
 class EncodedPairs:
-    """Keeps the pairs with 1 to `max_length` - 1 subwords a side. Memory holds only lengths."""
+    """The pairs with 1 to `max_length` - 1 subwords a side, in a file. Memory holds lengths."""
 
     def __init__(self, pairs: Iterator[Pair], subwords: Subwords, max_length: int) -> None:
         self._max_length = max_length

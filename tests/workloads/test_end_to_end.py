@@ -33,9 +33,9 @@ def test_trains_under_xla_with_static_shapes_and_exports(name, cli, tmp_path):
     expected = pytest.approx(samples.result(run)["test"], rel=1e-5)
     assert printed_score(cli("evaluate", f"--model_dir={export}")) == expected
     if name == "gnmt_small":
-        (tmp_path / "in.txt").write_text("the cat\n\na dog\n")
+        (tmp_path / "in.txt").write_text("the cat\n\na dog\n" + "\n" * 3000 + "the cat\n")
         lines = cli("translate", f"--model_dir={export}", "--input=in.txt").split("\n")
-        assert len(lines) == 4 and lines[1] == ""
+        assert len(lines) == 3005 and lines[1] == "" and lines[3003] == lines[0]
 
 
 @pytest.mark.parametrize("name", ["ptb_small", "gnmt_small", "resnet50_small"])

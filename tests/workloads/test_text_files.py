@@ -6,7 +6,7 @@ import samples
 import tensorflow as tf
 
 from model_zoo.gnmt import parallel_text, subwords
-from model_zoo.gnmt.batches import EncodedPairs
+from model_zoo.gnmt.batches import EncodedPairs, of_like_length
 from model_zoo.ptb import corpus
 
 CLEAN = "the cat sat\na café\nthe dog\n"
@@ -80,6 +80,12 @@ def test_an_epoch_holds_each_pair_once_in_a_few_shapes():
     batches = list(pairs.epoch(8, 10, [0], 0).as_numpy_iterator())
     assert {batch["source"].shape for batch in batches} <= {(8, 10), (8, 20), (8, 30)}
     assert sorted(s for batch in batches for s in pieces.decode(batch["target"])) == sorted(lines)
+
+
+def test_a_long_line_is_not_translated_with_a_batch_of_short_ones():
+    sentences = [[5] * length for length in [20_000, 1, *[10] * 70, 3000]]
+    batches = list(of_like_length(sentences))
+    assert batches == [list(range(2, 66)), list(range(66, 72)), [72], [0]]
 
 
 def test_the_real_corpora_have_their_published_sizes(real_data):
