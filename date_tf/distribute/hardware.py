@@ -20,6 +20,12 @@ def has_accelerator() -> bool:
     return any(name.upper().startswith(("GPU", "TPU")) for name in names)
 
 
+def uses_onednn() -> bool:
+    from tensorflow.python.util._pywrap_util_port import IsMklEnabled
+
+    return IsMklEnabled()
+
+
 def usable_cores() -> int:
     """Those that this process may run on, which is how TensorFlow counts them too."""
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import keras
 import tensorflow as tf
 from keras.src.backend.common.masking import get_keras_mask
+from keras.src.layers.convolutional.base_conv import BaseConv
 
 from date_tf.inputs.batches import Batch, count_rows, take_rows
 from date_tf.loop import coupling, losses, tally
@@ -23,6 +24,8 @@ _ACCELERATOR_BYTES = 4 * 2**30
 _HEAVY_MODEL_BYTES = 6 * 2**30
 # With less in each, launching the operations outweighs the cache. Keras's RNNs cost the most.
 _OPERATION_BYTES, _RECURRENT_OPERATION_BYTES = 2**18, 2**20
+# Each piece also forms every weight's gradient, and adds it to the total.
+_GRADIENT_BYTES = 4 * 2**20
 SMALLEST_MICRO_BATCH = 32
 # Below this, a second piece costs more to trace and launch than overlapping wins.
 _WORTH_HALVING_VALUES = 4 * 2**20
@@ -145,9 +148,15 @@ class Probe:
         return budget
 
     def _operations_budget(self) -> int:
-        """For each of two pieces of a model with many operations, as a loop over time has."""
+        """For each of two pieces of a model with many operations: a deep one, or a loop."""
+        if self._whole is None:
+            return 0
         each = _RECURRENT_OPERATION_BYTES if self._layers(keras.layers.RNN) else _OPERATION_BYTES
-        return min(each * self._whole.operations, _HEAVY_MODEL_BYTES // 2) if self._whole else 0
+        # A convolution's scratch memory, which the trial does not see, favours small pieces.
+        convolving = (w for layer in self._layers(BaseConv) for w in layer.trainable_weights)
+        gradients = len(set(self._state.trainable) - self._state.indices_of(convolving))
+        budget = each * self._whole.operations + _GRADIENT_BYTES * gradients * self._training
+        return min(budget, _HEAVY_MODEL_BYTES // 2)
 
     def _layers(self, kind: type[keras.Layer]) -> list[Any]:
         return [each for each in self._state.model._flatten_layers() if isinstance(each, kind)]

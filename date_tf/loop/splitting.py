@@ -4,11 +4,13 @@ Padding never reaches the model, so it cannot bias a loss, a metric or batch nor
 replica with nothing to do runs no micro-batch at all.
 """
 
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import tensorflow as tf
 
+from date_tf.distribute.hardware import usable_cores, uses_onednn
 from date_tf.inputs.batches import Batch, rows_in, take_rows, with_rows
 
 # (micro-batch, its first row in the global batch, carry) -> carry
@@ -101,9 +103,20 @@ def _of_size(piece: Batch, rows: int | None) -> Batch:
 
 
 def _repeat(count: Any, body: Callable[[Any, Any], Any], carry: Any, at_once: int = 1) -> Any:
+    at_once = min(at_once, max(usable_cores(), 2))
+    # Some of oneDNN's kernels keep a call's buffers in their members, so two calls at once corrupt
+    # each other. Iterations that can overlap therefore get copies of the body, and of its kernels.
+    copies = at_once if uses_onednn() else 1
+
+    def advance(index: Any, carry: Any) -> tuple[Any, Any]:
+        own = functools.partial(body, index, carry)
+        if copies == 1:
+            return index + 1, own()
+        return index + 1, tf.switch_case(tf.cast(index % copies, tf.int32), [own] * copies)
+
     return tf.while_loop(
         lambda index, _: index < count,
-        lambda index, carry: (index + 1, body(index, carry)),
+        advance,
         (tf.zeros_like(count), carry),
         parallel_iterations=at_once,
     )[1]

@@ -4,9 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
-from tensorflow.python.util._pywrap_util_port import IsMklEnabled
 
-from date_tf.distribute.hardware import has_accelerator
+from date_tf.distribute.hardware import has_accelerator, uses_onednn
 
 type Multiplier = Callable[[Any], Any]
 
@@ -50,7 +49,7 @@ def training_multiplier(kernel: Any, rows: Any, transposed: bool = False) -> Mul
     those jumps, so each such panel of columns is first made contiguous.
     """
     depth, width = kernel.shape[::-1] if transposed else kernel.shape
-    on_onednn = IsMklEnabled() and kernel.dtype == tf.float32 and not has_accelerator()
+    on_onednn = uses_onednn() and kernel.dtype == tf.float32 and not has_accelerator()
     if not on_onednn or width % _CACHE_LINE or depth * width < _LARGE_KERNEL:
         return loop_multiplier(kernel, rows, transposed)
 

@@ -258,6 +258,16 @@ def test_pieces_grow_with_a_loops_length_up_to_a_limit(make, steps, training, mo
     assert cut.at_once == 2
 
 
+@pytest.mark.parametrize(("kind", "grows"), [(layers.Dense, True), (layers.Conv1D, False)])
+def test_pieces_grow_with_the_number_of_weights_outside_convolutions(kind, grows):
+    stack = [kind(16) if grows else kind(16, 1) for _ in range(40)]
+    model = keras.Sequential([keras.Input((4, 16)), *stack])
+    model.compile("sgd", "mse")
+    source = sources.make_source(*[np.ones((8, 4, 16))] * 2, batch_size=8)
+    prober = probe.Probe(layout.build(model, source), source.first_batch, True, False)
+    assert (prober.most_rows() * prober._example_bytes > 2**27) == grows
+
+
 @pytest.mark.parametrize("is_frozen", [False, True])
 def test_frozen_batch_normalisation_is_no_reason_for_large_pieces(is_frozen):
     model = toys.classifier(None, lambda: keras.layers.BatchNormalization(trainable=not is_frozen))

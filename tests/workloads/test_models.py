@@ -61,7 +61,7 @@ def test_a_product_is_the_same_however_its_kernel_is_spaced(jit_compile):
 
 @pytest.fixture
 def panels_for_any_kernel(monkeypatch):
-    monkeypatch.setattr(products, "IsMklEnabled", lambda: True)
+    monkeypatch.setattr(products, "uses_onednn", lambda: True)
     monkeypatch.setattr(products, "_LARGE_KERNEL", 0)
 
 
