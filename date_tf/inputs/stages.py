@@ -9,6 +9,8 @@ import tensorflow as tf
 from tensorflow.python.data.ops.cache_op import CacheDataset
 from tensorflow.python.data.ops.dataset_ops import _VariantDataset
 
+from date_tf.graphs import nodes_of
+
 
 class Use(enum.Flag):
     """What a dataset depends on beside its own tensors."""
@@ -54,6 +56,5 @@ def _uses_within(stage: Any) -> Iterator[Use]:
     for wrapper in stage._functions():
         captured = {tensor.dtype for tensor in wrapper.function.captured_inputs}
         yield from (use for dtype, use in _OF_CAPTURES.items() if dtype in captured)
-        graph = wrapper.function.graph.as_graph_def()
-        nodes = [*graph.node, *(node for each in graph.library.function for node in each.node_def)]
+        nodes = nodes_of(wrapper.function)
         yield from (use for name, use in _OF_OPERATIONS.items() if any(name in n.op for n in nodes))

@@ -3,11 +3,13 @@
 import traceback
 from collections.abc import Container, Sequence
 from contextlib import AbstractContextManager
+from types import ModuleType
 from typing import Any
 from unittest import mock
 
 import keras
 import tensorflow as tf
+from keras.src.backend.common.stateless_scope import get_stateless_scope
 from tensorflow.python.ops import custom_gradient
 
 _add_update = keras.StatelessScope.add_update
@@ -40,8 +42,14 @@ class Lending(keras.StatelessScope):
         if value is not self._lent.get(id(variable)):
             return value
         # A `tf.function` would keep a lent tensor for all its later calls.
-        in_function = self._in_function()
-        return None if in_function or (variable.trainable and _in_custom_gradient()) else value
+        if self._in_function():
+            return None
+        # A custom gradient, as in `keras.remat`, differentiates only arguments and real variables.
+        return None if variable.trainable and called_from(custom_gradient) else value
+
+    def takes_assignments(self) -> bool:
+        """Whether the caller is in this scope, and outside any `tf.function` within it."""
+        return get_stateless_scope() is self and not self._in_function()
 
     def has_changed(self, variable: Any) -> bool:
         return self.state_mapping[id(variable)] is not self._at_first[id(variable)]
@@ -137,7 +145,5 @@ def by_id(variables: Sequence[Any], values: Sequence[Any]) -> dict[int, Any]:
     return dict(zip(map(id, variables), values, strict=True))
 
 
-def _in_custom_gradient() -> bool:
-    """Such a function, as in `keras.remat`, differentiates only arguments and real variables."""
-    frames = (frame for frame, _ in traceback.walk_stack(None))
-    return any(frame.f_globals is vars(custom_gradient) for frame in frames)
+def called_from(module: ModuleType) -> bool:
+    return any(frame.f_globals is vars(module) for frame, _ in traceback.walk_stack(None))

@@ -33,7 +33,8 @@ class ModelState:
             getattr(layer, "states", None) for layer in layers if getattr(layer, "stateful", False)
         ]
         recurrent = [each for each in keras.tree.flatten(states) if each is not None]
-        self.variables = unique([*model.variables, *recurrent, global_seed_generator().state])
+        self.global_seeds = global_seed_generator()
+        self.variables = unique([*model.variables, *recurrent, self.global_seeds.state])
         self.metrics = MetricState(model)
         self.trainable = sorted(self.indices_of(model.trainable_weights))
         self.carried = self.indices_of(x.rows for x in layers if isinstance(x, CarriedState))
@@ -79,7 +80,7 @@ class ModelState:
     def undo_writes(self, before: Sequence[Any]) -> bool:
         """Whether there were any. A SavedModel in the model writes to its real variables."""
         # A dataset may be drawing from the global seeds in another thread.
-        shared = global_seed_generator().state
+        shared = self.global_seeds.state
         written = [
             (variable, value)
             for variable, value in zip(self.variables, before, strict=True)

@@ -11,9 +11,11 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from date_tf.distribute.hardware import is_tpu
 from date_tf.distribute.replicas import dense
 from date_tf.inputs.batches import Batch, rows_in
-from date_tf.loop import losses
+from date_tf.loop import draws, losses
+from date_tf.loop.lending import Lending
 from date_tf.loop.model_state import ModelState
 from date_tf.patching import patched
 
@@ -70,7 +72,11 @@ class Piece:
         real = state.real_weights() if self._training else {}
         weights = {index: values[index] for index in real}, real
 
-        with state.lending(values, metrics) as scope, self._batch_norm_following_the_batch():
+        with (
+            state.lending(values, metrics) as scope,
+            self._seeding(scope),
+            self._batch_norm_following_the_batch(),
+        ):
             with tf.GradientTape(watch_accessed_variables=False) as tape:
                 tape.watch(weights)
                 with losses.corrected(model, share):
@@ -111,6 +117,11 @@ class Piece:
             if terms:
                 joined[index] = tf.ensure_shape(sum(terms[1:], terms[0]), weight.shape)
         return joined
+
+    def _seeding(self, scope: Lending) -> contextlib.AbstractContextManager[None]:
+        if is_tpu(self._model.distribute_strategy):  # Its cores ignore a kernel's seed.
+            return contextlib.nullcontext()
+        return draws.seeded_by(self._state.global_seeds, scope)
 
     @contextlib.contextmanager
     def _batch_norm_following_the_batch(self) -> Generator[None, None, None]:

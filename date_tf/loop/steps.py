@@ -13,7 +13,7 @@ from date_tf.distribute import replicas
 from date_tf.distribute.cluster import Cluster
 from date_tf.inputs.batches import Batch, as_batch, with_rows
 from date_tf.inputs.reader import Reader
-from date_tf.loop import graph_passes, splitting
+from date_tf.loop import draws, graph_passes, splitting
 from date_tf.loop.baked import BakedValues
 from date_tf.loop.layout import Layout
 from date_tf.loop.model_state import ModelState
@@ -56,7 +56,7 @@ class Steps:
     ) -> None:
         self._state, self.layout, self._cluster = state, layout, cluster
         self._model, self._strategy = state.model, state.model.distribute_strategy
-        self._training = training
+        self._training, self._at_once = training, layout.pieces_at_once
         self._piece = Piece(state, training, batch_ratio, lent_only=layout.static_shapes)
         self._traced_for: Any = None
         self._baked: BakedValues | None = None
@@ -105,6 +105,8 @@ class Steps:
             jit_compile = self.layout.jit_compile and not self.layout.static_shapes
             graph = tf.function(in_context, autograph=False, jit_compile=jit_compile or None)
             concrete = graph.get_concrete_function(*specs)
+            if self._at_once > 1 and draws.counts_in_a_kernel(concrete):
+                self._at_once = 1  # Or pieces would race for its numbers, or repeat them.
             # Within the strategy, Keras would divide the loss by the number of replicas.
             eager = replicas.no_strategy()(function)
             return eager if self._model.run_eagerly else concrete, concrete.structured_outputs
@@ -225,7 +227,7 @@ class Steps:
             arguments = share, limit, visit, carry, self.layout.piece_rows
             if self.layout.static_shapes:
                 return splitting.fold_with_static_shapes(*arguments)
-            return splitting.fold(*arguments, self.layout.pieces_at_once)
+            return splitting.fold(*arguments, self._at_once)
 
         divisors = _zeros(self._divisor_shapes)
         if divisors:

@@ -72,7 +72,7 @@ def fit(
         epochs: The default is the plan's, or else 1.
         micro_batch_size: The most examples that a replica computes in one piece. The default is
             chosen from the model's size, and kept in the checkpoint.
-        micro_batches_at_once: How many may overlap in time and in memory, which changes no result.
+        micro_batches_at_once: How many may overlap in time and in memory, up to one a core.
             The default is 1, or 2 for a small model's automatic micro-batches on a CPU.
         jit_compile: Whether XLA compiles the step. `"auto"` means always on a TPU, on a GPU if
             the model allows it, and on a CPU only if `compile` asked for it.

@@ -204,10 +204,22 @@ def a_long_message_from_the_chief(strategy):
     return [np.array([len(message), *message[::100_003]])]
 
 
+def noise_from_tensorflow(strategy):
+    """Each of 16 weights moves by its own example's noise. Gives how many distinct values."""
+    keras.utils.set_random_seed(0)
+    with strategy.scope():
+        model = keras.Sequential([keras.Input((16,)), layers.Dense(1, kernel_initializer="zeros")])
+        model.compile("sgd", lambda _, output: output * tf.random.normal(tf.shape(output)))
+    x = np.eye(16, dtype="float32")
+    date_tf.fit(model, x, x[:, :1], batch_size=16, verbose=0)
+    return [np.array(len(np.unique(model.get_weights()[0])))]
+
+
 CASES = {
     case.__name__: case
     for case in (
         everything_at_once,
+        noise_from_tensorflow,
         micro_batches,
         micro_batches_under_xla,
         tpu_shapes,

@@ -28,6 +28,7 @@ SETUPS = {
         "micro_batches_under_xla",
         "bare_optimizer_with_accumulation",
         "soap",
+        "noise_from_tensorflow",
         "odd_uses_of_variables",
         "metrics_that_keep_no_sum",
         "a_callback_on_the_chief_alone",
