@@ -5,8 +5,10 @@ import contextlib
 import dataclasses
 import json
 import re
+import types
 import warnings
 import zipfile
+from collections.abc import Generator
 from typing import IO, Any
 
 import numpy as np
@@ -100,11 +102,26 @@ def _encode(checkpoint: Checkpoint, stream: IO[bytes]) -> None:
         for group, arrays in checkpoint.arrays.items()
     }
     header = {"format_version": FORMAT_VERSION, "arrays": layout, "record": checkpoint.record}
-    with zipfile.ZipFile(stream, "w") as archive:
+    with _in_a_thread(stream) as queue, zipfile.ZipFile(queue, "w") as archive:
         archive.writestr("record.json", json.dumps(header, default=lambda v: np.array(v).tolist()))
         for group, arrays in checkpoint.arrays.items():
             for index, array in enumerate(arrays):
                 archive.writestr(f"{group}/{index}", array.ravel().view(np.uint8).data)
+
+
+@contextlib.contextmanager
+def _in_a_thread(stream: IO[bytes]) -> Generator[Any, None, None]:
+    """So that one array is written while the zip takes the next one's CRC."""
+    writes = []
+    with concurrent.futures.ThreadPoolExecutor(1) as thread:
+
+        def write(content: Any) -> int:
+            writes.append(thread.submit(stream.write, content))
+            return len(content)
+
+        yield types.SimpleNamespace(write=write, flush=lambda: None)
+    for each in writes:
+        each.result()
 
 
 def _decode(path: str, stream: IO[bytes], only: str | None) -> Checkpoint:
