@@ -86,6 +86,23 @@ def recurrent(make):
     return keras.Sequential([keras.Input((8,)), layers.RepeatVector(3), layers.RNN(Cell())])
 
 
+class InTraining(layers.Layer):
+    def __init__(self, change):
+        super().__init__()
+        self.change = change
+
+    def call(self, inputs, training=False):
+        return self.change(inputs) if training else inputs
+
+
+class GatedMixing(layers.Layer):
+    def build(self, shape):
+        self.gate = self.add_weight((), "zeros")
+
+    def call(self, inputs):
+        return inputs + self.gate * ops.mean(inputs, 0)
+
+
 class Wrapped(layers.Layer):
     """Runs a regularised dense layer, and then `after`, inside `wrap`."""
 

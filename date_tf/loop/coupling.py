@@ -9,7 +9,7 @@ import tensorflow as tf
 from date_tf.inputs.batches import Batch, take_rows
 from date_tf.loop import losses
 from date_tf.loop.model_state import ModelState
-from date_tf.loop.piece import measure, predict
+from date_tf.loop.piece import measure
 
 # A trial runs on this many examples, and on each half of them.
 ROWS, HALF = 8, 4
@@ -28,10 +28,25 @@ def obstacle(model: Any, training: bool) -> tuple[str, str] | None:
     return None
 
 
+def is_stock(model: Any) -> bool:
+    """Whether it has only Keras's layers, and between them nothing that works along an axis."""
+    for layer in model._flatten_layers():
+        foreign = isinstance(layer, keras.layers.Lambda | keras.layers.TFSMLayer)
+        if foreign or not type(layer).__module__.startswith("keras."):
+            return False
+        operations = getattr(layer, "operations", [])
+        if any(hasattr(op, "axis") and not isinstance(op, keras.Layer) for op in operations):
+            return False
+    return True
+
+
 def agree(model: Any, found: float, expected: float) -> bool:
     """Whether two losses of the model differ only by its rounding."""
-    tolerance = 1e-4 if model.compute_dtype in ("float32", "float64") else 1e-2
-    return bool(np.isclose(found, expected, tolerance, equal_nan=True))
+    return bool(np.isclose(found, expected, rounding_of(model), equal_nan=True))
+
+
+def rounding_of(model: Any) -> float:
+    return 1e-4 if model.compute_dtype in ("float32", "float64") else 1e-2
 
 
 def pools_examples(call: losses.Call) -> bool:
@@ -71,41 +86,3 @@ def may_sway_metrics(state: ModelState, batch: Batch, outputs: Any) -> bool:
         return bool(never_moves.any() or not np.allclose(running[-1], whole, 1e-4, 1e-7))
     except (TypeError, ValueError, tf.errors.OpError):  # Such as an AUC of one class.
         return True
-
-
-def arises_in_training(state: ModelState, batch: Batch, usual_losses: int) -> bool:
-    """Whether training mode stores something of the examples, or adds a loss that is no mean.
-
-    `usual_losses` is the number that the layers add outside training.
-    """
-    layers = state.model._flatten_layers()
-    if all(map(_is_stock, layers)):
-        return False
-    # Batch normalisation is split by design, and carried state has a row for each example.
-    norms = [layer for layer in layers if isinstance(layer, keras.layers.BatchNormalization)]
-    exempt = state.indices_of(v for norm in norms for v in norm.variables)
-    exempt |= state.carried | state.seeds
-
-    def rehearse(start: int, stop: int) -> tuple[dict[int, Any], list[float]]:
-        with state.rehearsing(start, stop) as scope:
-            predict(state.model, take_rows(batch, start, stop), training=True)
-        stored = {i: new for i, new in state.assigned(scope).items() if i not in exempt}
-        return stored, [float(tf.reduce_sum(loss)) for loss in scope.losses]
-
-    before = state.read()
-    stored, added = rehearse(0, ROWS)
-    if state.undo_writes(before):
-        return True
-    if not stored and len(added) <= usual_losses:
-        return False
-    halves = rehearse(0, HALF), rehearse(HALF, ROWS)
-    if not all(np.array_equal(half.get(i, []), stored[i]) for half, _ in halves for i in stored):
-        return True
-    mean = sum(sum(terms) for _, terms in halves) / 2
-    return len(added) > usual_losses and not agree(state.model, mean, sum(added))
-
-
-def _is_stock(layer: Any) -> bool:
-    """Whether it runs only Keras's code, which needs no rehearsal."""
-    foreign = isinstance(layer, keras.layers.Lambda | keras.layers.TFSMLayer)
-    return type(layer).__module__.startswith("keras.") and not foreign

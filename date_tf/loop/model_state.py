@@ -72,9 +72,15 @@ class ModelState:
         lent = by_id(self.variables, values), by_id(self.metrics.variables, metrics)
         return Lending(*lent, self._mutable)
 
-    def rehearsing(self, start: int, stop: int, metrics: Sequence[Any] | None = None) -> Lending:
-        """Lends the present values for an eager pass on rows `start` to `stop`."""
-        values = self.for_piece(self.read(), start, stop - start)
+    def rehearsing(
+        self,
+        start: int,
+        stop: int,
+        metrics: Sequence[Any] | None = None,
+        values: Sequence[Any] | None = None,
+    ) -> Lending:
+        """Lends the values, by default the present ones, for an eager pass on these rows."""
+        values = self.for_piece(values or self.read(), start, stop - start)
         return self.lending(values, metrics or self.metrics.fresh())
 
     def undo_writes(self, before: Sequence[Any]) -> bool:

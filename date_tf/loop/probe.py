@@ -12,7 +12,7 @@ from keras.src.backend.common.masking import get_keras_mask
 from keras.src.layers.convolutional.base_conv import BaseConv
 
 from date_tf.inputs.batches import Batch, count_rows, take_rows
-from date_tf.loop import coupling, losses, tally
+from date_tf.loop import coupling, losses, rehearsal, tally
 from date_tf.loop.coupling import HALF, ROWS
 from date_tf.loop.model_state import ModelState
 from date_tf.loop.piece import predict, score
@@ -66,7 +66,8 @@ def trial(
         context as measures,
         tally.counting(state.model) as made,
     ):
-        # The first half has shown whether the layers mix examples, so the second may skip them.
+        # The first half has shown whether stock layers mix examples, so the second may skip them.
+        # Others may take a batch's maximum, which one half shares.
         if start and whole and _outputs_decide_the_loss(state.model, whole):
             outputs = take_rows(whole.outputs, start, stop)
         else:
@@ -80,7 +81,8 @@ def trial(
 def _outputs_decide_the_loss(model: Any, whole: Trial) -> bool:
     outputs = tf.nest.flatten(whole.outputs)
     return (
-        type(model).compute_loss is keras.Model.compute_loss
+        coupling.is_stock(model)
+        and type(model).compute_loss is keras.Model.compute_loss
         and not whole.added_losses
         and all(tf.is_tensor(t) and t.shape[:1] == [ROWS] for t in outputs)
         and all(get_keras_mask(tensor) is None for tensor in outputs)
@@ -187,9 +189,7 @@ class Probe:
             coupled = (
                 not coupling.agree(state.model, (first.loss + second.loss) / 2, whole.loss)
                 or any(map(coupling.pools_examples, whole.measures.calls))
-                or (
-                    self._training and coupling.arises_in_training(state, batch, whole.added_losses)
-                )
+                or (self._training and rehearsal.ties_examples(state, batch, whole.added_losses))
             )
         except _ONE_BATCH_SIZE_ONLY:
             return None

@@ -26,6 +26,10 @@ INDEPENDENT = {
 }
 COUPLED = {
     "mixing": lambda: layers.Lambda(lambda x: x - ops.mean(x, 0), output_shape=(8,)),
+    "mixing in training": lambda: odd_layers.InTraining(lambda x: x + ops.roll(x, 1, 0)),
+    "mixing behind a gate": odd_layers.GatedMixing,
+    "scaled by the greatest": lambda: layers.Lambda(lambda x: x / ops.max(x[:, 0]), (8,)),
+    "scaled by the least": lambda: layers.Lambda(lambda x: x / ops.min(x[:, 0]), (8,)),
     "centring": odd_layers.centring,
     "lowest": odd_layers.lowest,
     "saved batch norm": lambda: odd_layers.saved(layers.BatchNormalization),
@@ -62,6 +66,37 @@ def test_trains_as_in_stock_fit_and_is_split_only_if_that_changes_nothing(name):
 
 def test_dropout_and_batch_norm_do_not_prevent_splitting():
     assert may_split(classifier(toys.dropout, layers.BatchNormalization))
+
+
+@pytest.mark.parametrize(
+    "noise",
+    [
+        lambda x: tf.nn.dropout(x, 0.5),
+        lambda x: x + keras.random.normal(ops.shape(x)),
+        tf.function(lambda x: x + tf.random.normal(tf.shape(x))),
+    ],
+)
+def test_a_layers_own_noise_is_not_taken_for_mixing(noise):
+    assert may_split(classifier(lambda: odd_layers.InTraining(noise), layers.BatchNormalization))
+
+
+def test_outputs_in_another_layout_are_not_taken_for_mixing():
+    class Transposing(keras.Model):
+        def call(self, inputs):
+            return ops.transpose(self.dense(inputs))
+
+    model = Transposing()
+    model.dense = layers.Dense(8)
+    model.compile("sgd", lambda _, outputs: ops.mean(outputs**2, 0))
+    assert may_split(model)
+
+
+@pytest.mark.parametrize("order", [slice(8), slice(7, None, -1)])
+def test_a_maximum_between_stock_layers_is_found_in_either_half(order):
+    inputs = keras.Input((6,))
+    model = keras.Model(inputs, layers.Dense(1)(inputs / ops.max(inputs)))
+    model.compile("sgd", "mse")
+    assert not may_split(model, X[order], Y[order])
 
 
 def test_a_masked_sum_does_not_prevent_splitting():
