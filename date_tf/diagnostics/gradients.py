@@ -29,9 +29,7 @@ class Gradients:
     def __init__(self, state: ModelState, source: Source) -> None:
         self.state = state
         self._piece = Piece(state, training=True, batch_ratio=1.0, lent_only=True)
-        prober = probe.Probe(
-            state, source.first_batch, training=True, accelerated=has_accelerator()
-        )
+        prober = probe.Probe(state, source, training=True, accelerated=has_accelerator())
         self._limit = prober.most_rows() or 2**30
         self._needs_divisors = prober.has_data_divisors()
         spec = with_rows(source.spec, None)

@@ -43,6 +43,10 @@ class ArraySource(Source):
         self._rows = None if self.num_examples % batch_size else batch_size
         self.element_spec = as_element(with_rows(self._tensors, self._rows))
 
+    @property
+    def at_hand(self) -> Batch:
+        return self._tensors
+
     def arrange(self, shuffle_seed: int | None, steps_per_epoch: int | None) -> None:
         self._shuffle_seed = shuffle_seed
 

@@ -29,6 +29,11 @@ class Source:
     def spec(self) -> Batch:
         return as_batch(self.element_spec)
 
+    @property
+    def at_hand(self) -> Batch:
+        """All the examples that can be had without reading on."""
+        return self.first_batch
+
     def arrange(self, shuffle_seed: int | None, steps_per_epoch: int | None) -> None:
         """Sets the order for training, if that is ours to choose. None means no shuffling."""
 

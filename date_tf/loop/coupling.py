@@ -6,13 +6,34 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from date_tf.inputs.batches import Batch, take_rows
+from date_tf.inputs.batches import Batch, count_rows, take_rows
 from date_tf.loop import losses
 from date_tf.loop.model_state import ModelState
 from date_tf.loop.piece import measure
 
 # A trial runs on this many examples, and on each half of them.
 ROWS, HALF = 8, 4
+_MOST_LABEL_VALUES = 2**22
+
+
+def telling_examples(examples: Batch) -> Batch:
+    """`ROWS` of them, from the least label to the greatest, so that the two halves differ.
+
+    On equal labels a ranking loss, for one, would pass for a mean.
+    """
+    count = count_rows(examples)
+    labels = [t for t in tf.nest.flatten(examples.get("y", [])) if t.dtype != tf.string]
+    if count <= ROWS or not labels:
+        return take_rows(examples, 0, ROWS)
+    values = sum(part.shape.num_elements() for part in labels)
+    rows = np.arange(0, count, np.clip(values // _MOST_LABEL_VALUES, 1, count // ROWS))
+    with tf.device("CPU"):  # Where the examples are.
+        flat = [tf.reshape(tf.gather(part, rows), [len(rows), -1]) for part in labels]
+        table = np.hstack([tf.cast(part, tf.float32) for part in flat])
+        # Weighted by place, or all one-hot rows would be alike.
+        ranked = rows[np.argsort(table @ np.arange(1, table.shape[1] + 1), kind="stable")]
+        chosen = ranked[np.linspace(0, len(ranked) - 1, ROWS, dtype=int)]
+        return tf.nest.map_structure(lambda part: tf.gather(part, chosen), examples)
 
 
 def obstacle(model: Any, training: bool) -> tuple[str, str] | None:

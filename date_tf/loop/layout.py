@@ -94,7 +94,7 @@ def choose_layout(
     share_rows = math.ceil(source.batch_size / count)
     obstacle = coupling.obstacle(model, training)
 
-    prober, cut = probe.Probe(state, source.first_batch, training, accelerated), probe.Cut(None)
+    prober, cut = probe.Probe(state, source, training, accelerated), probe.Cut(None)
     if micro_batch_size is not None:
         cut = probe.Cut(arguments.whole_number("micro_batch_size", micro_batch_size))
     elif not obstacle:

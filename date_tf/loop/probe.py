@@ -11,6 +11,7 @@ import tensorflow as tf
 from keras.src.backend.common.masking import get_keras_mask
 from keras.src.layers.convolutional.base_conv import BaseConv
 
+from date_tf.inputs.base import Source
 from date_tf.inputs.batches import Batch, count_rows, take_rows
 from date_tf.loop import coupling, losses, rehearsal, tally
 from date_tf.loop.coupling import HALF, ROWS
@@ -92,8 +93,10 @@ def _outputs_decide_the_loss(model: Any, whole: Trial) -> bool:
 class Probe:
     """Its answers depend on sizes alone, never on a timing, so that a seed gives one result."""
 
-    def __init__(self, state: ModelState, batch: Batch, training: bool, accelerated: bool) -> None:
-        self._state, self._batch = state, batch
+    def __init__(
+        self, state: ModelState, source: Source, training: bool, accelerated: bool
+    ) -> None:
+        self._state, self._source = state, source
         self._training, self._accelerated = training, accelerated
         self._measured: Trial | None = None  # Kept so that no second trial has to run.
         self._weight_bytes = 4 * sum(math.prod(state.variables[i].shape) for i in state.trainable)
@@ -162,6 +165,10 @@ class Probe:
 
     def _layers(self, kind: type[keras.Layer]) -> list[Any]:
         return [each for each in self._state.model._flatten_layers() if isinstance(each, kind)]
+
+    @functools.cached_property
+    def _batch(self) -> Batch:
+        return coupling.telling_examples(self._source.at_hand)
 
     @functools.cached_property
     def _sways_metrics(self) -> bool:

@@ -31,7 +31,7 @@ def ties_examples(state: ModelState, batch: Batch, usual_losses: int) -> bool:
     """
     if is_stock(state.model):
         return False
-    before, batch = state.read(), take_rows(batch, 0, ROWS)
+    before = state.read()
     values = [_awake(value) if i in state.trainable else value for i, value in enumerate(before)]
 
     def rehearse(rows: Batch, start: int = 0, stop: int = ROWS) -> _Pass:

@@ -25,7 +25,7 @@ def steps_for(
     holder = SimpleNamespace(loops={True: {}, False: {}})
     kept = vars(state.model._loss_tracker).setdefault("_date_tf", holder).loops[training]
     variables = [id(variable) for variable in state.variables]  # Seeding replaces one of them.
-    can_probe = count_rows(source.first_batch) >= coupling.ROWS
+    can_probe = count_rows(source.at_hand) >= coupling.ROWS
     key = repr((source.element_spec, source.batch_size, can_probe, batch_ratio, choices, variables))
     if key not in kept or kept[key].is_stale():
         if training:  # Such a loop is large, and a run seldom goes back to an earlier one.

@@ -252,7 +252,7 @@ def test_pieces_grow_with_a_loops_length_up_to_a_limit(make, steps, training, mo
     model = keras.Sequential([keras.Input((steps, 4)), make(16), layers.Dense(16)])
     model.compile("sgd", "mse")
     source = sources.make_source(np.ones((8, steps, 4)), np.ones((8, 16)), batch_size=8)
-    prober = probe.Probe(layout.build(model, source), source.first_batch, training, False)
+    prober = probe.Probe(layout.build(model, source), source, training, False)
     cut = prober.choose_cut(share_rows=2**20, planned_steps=None)
     assert most_megabytes / 2 < cut.rows * prober._example_bytes / 2**20 <= most_megabytes
     assert cut.at_once == 2
@@ -264,7 +264,7 @@ def test_pieces_grow_with_the_number_of_weights_outside_convolutions(kind, grows
     model = keras.Sequential([keras.Input((4, 16)), *stack])
     model.compile("sgd", "mse")
     source = sources.make_source(*[np.ones((8, 4, 16))] * 2, batch_size=8)
-    prober = probe.Probe(layout.build(model, source), source.first_batch, True, False)
+    prober = probe.Probe(layout.build(model, source), source, True, False)
     assert (prober.most_rows() * prober._example_bytes > 2**27) == grows
 
 
@@ -272,7 +272,7 @@ def test_pieces_grow_with_the_number_of_weights_outside_convolutions(kind, grows
 def test_frozen_batch_normalisation_is_no_reason_for_large_pieces(is_frozen):
     model = toys.classifier(None, lambda: keras.layers.BatchNormalization(trainable=not is_frozen))
     source = sources.make_source(*toys.data(), batch_size=8)
-    prober = probe.Probe(layout.build(model, source), source.first_batch, True, False)
+    prober = probe.Probe(layout.build(model, source), source, True, False)
     assert (prober.most_rows() * prober._example_bytes <= 2**27) == is_frozen
 
 

@@ -50,7 +50,7 @@ def weights_after_stock_fit(model):
 
 def may_split(model, x=X, y=Y):
     source = sources.make_source(x, y, batch_size=48)
-    prober = probe.Probe(layout.build(model, source), source.first_batch, True, False)
+    prober = probe.Probe(layout.build(model, source), source, True, False)
     return prober.most_rows() is not None
 
 
@@ -97,6 +97,19 @@ def test_a_maximum_between_stock_layers_is_found_in_either_half(order):
     model = keras.Model(inputs, layers.Dense(1)(inputs / ops.max(inputs)))
     model.compile("sgd", "mse")
     assert not may_split(model, X[order], Y[order])
+
+
+def ranking(labels, outputs):
+    pairs = ops.cast(labels[:, -1:] > labels[:, -1], "float32")
+    return ops.sum(pairs * ops.softplus(outputs[:, 0] - outputs[:, :1])) / (ops.sum(pairs) + 1e-7)
+
+
+@pytest.mark.parametrize("is_one_hot", [False, True])
+@pytest.mark.parametrize("positives", [[30], range(300, 480)], ids=["rare", "sorted last"])
+def test_a_ranking_loss_is_found_though_the_first_labels_are_alike(positives, is_one_hot):
+    labels = np.isin(np.arange(480), positives)[:, None]
+    labels = np.hstack([~labels, labels] if is_one_hot else [labels]).astype("float32")
+    assert not may_split(toys.classifier(loss=ranking), toys.data(480)[0], labels)
 
 
 def test_a_masked_sum_does_not_prevent_splitting():
