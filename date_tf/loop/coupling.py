@@ -2,38 +2,16 @@
 
 from typing import Any
 
-import keras
 import numpy as np
 import tensorflow as tf
 
-from date_tf.inputs.batches import Batch, count_rows, take_rows
+from date_tf.inputs.batches import Batch, take_rows
 from date_tf.loop import losses
 from date_tf.loop.model_state import ModelState
 from date_tf.loop.piece import measure
 
 # A trial runs on this many examples, and on each half of them.
 ROWS, HALF = 8, 4
-_MOST_LABEL_VALUES = 2**22
-
-
-def telling_examples(examples: Batch) -> Batch:
-    """`ROWS` of them, from the least label to the greatest, so that the two halves differ.
-
-    On equal labels a ranking loss, for one, would pass for a mean.
-    """
-    count = count_rows(examples)
-    labels = [t for t in tf.nest.flatten(examples.get("y", [])) if t.dtype != tf.string]
-    if count <= ROWS or not labels:
-        return take_rows(examples, 0, ROWS)
-    values = sum(part.shape.num_elements() for part in labels)
-    rows = np.arange(0, count, np.clip(values // _MOST_LABEL_VALUES, 1, count // ROWS))
-    with tf.device("CPU"):  # Where the examples are.
-        flat = [tf.reshape(tf.gather(part, rows), [len(rows), -1]) for part in labels]
-        table = np.hstack([tf.cast(part, tf.float32) for part in flat])
-        # Weighted by place, or all one-hot rows would be alike.
-        ranked = rows[np.argsort(table @ np.arange(1, table.shape[1] + 1), kind="stable")]
-        chosen = ranked[np.linspace(0, len(ranked) - 1, ROWS, dtype=int)]
-        return tf.nest.map_structure(lambda part: tf.gather(part, chosen), examples)
 
 
 def obstacle(model: Any, training: bool) -> tuple[str, str] | None:
@@ -47,18 +25,6 @@ def obstacle(model: Any, training: bool) -> tuple[str, str] | None:
             remedy = "Train it on one device, and leave `micro_batch_size` out."
             return f"Weight {weight.path} is overwritten by its gradient, as in float8", remedy
     return None
-
-
-def is_stock(model: Any) -> bool:
-    """Whether it has only Keras's layers, and between them nothing that works along an axis."""
-    for layer in model._flatten_layers():
-        foreign = isinstance(layer, keras.layers.Lambda | keras.layers.TFSMLayer)
-        if foreign or not type(layer).__module__.startswith("keras."):
-            return False
-        operations = getattr(layer, "operations", [])
-        if any(hasattr(op, "axis") and not isinstance(op, keras.Layer) for op in operations):
-            return False
-    return True
 
 
 def agree(model: Any, found: float, expected: float) -> bool:
@@ -75,13 +41,24 @@ def pools_examples(call: losses.Call) -> bool:
 
     The outputs are the same throughout, so the model's own rounding cannot hide a difference.
     """
-    whole = call.values()
-    arguments = call.y_true, call.y_pred
-    if tf.rank(whole) > 0 or any(t.shape[:1] != [ROWS] for t in tf.nest.flatten(arguments)):
+    given = tf.nest.flatten((call.y_true, call.y_pred))
+    if tf.rank(call.values()) > 0 or any(tensor.shape[:1] != [ROWS] for tensor in given):
         return False
-    pairs = (take_rows(arguments, start, start + 2) for start in range(0, ROWS, 2))
-    mean = np.mean([losses.Call(call.loss, *pair).values() for pair in pairs])
-    return not np.isclose(mean, whole, 1e-5, 1e-7, equal_nan=True)
+
+    def is_mean(*arguments: Any) -> bool:
+        def mean_over(rows: int) -> Any:
+            pieces = (take_rows(arguments, start, start + rows) for start in range(0, ROWS, rows))
+            return np.mean([losses.Call(call.loss, *piece).values() for piece in pieces])
+
+        return bool(np.isclose(mean_over(2), mean_over(ROWS), 1e-5, 1e-7, equal_nan=True))
+
+    def uneven(outputs: Any) -> Any:
+        """A new model does about as badly on every example, and then a root passes for a mean."""
+        is_real = outputs.dtype.is_floating
+        return tf.concat([outputs[:HALF], outputs[HALF:] / 4], 0) if is_real else outputs
+
+    both = call.y_pred, tf.nest.map_structure(uneven, call.y_pred)
+    return not all(is_mean(call.y_true, outputs) for outputs in both)
 
 
 def may_sway_metrics(state: ModelState, batch: Batch, outputs: Any) -> bool:

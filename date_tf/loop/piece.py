@@ -24,11 +24,6 @@ def predict(model: Any, batch: Batch, training: bool) -> Any:
     return model(batch["x"], **({"training": training} if model._call_has_training_arg else {}))
 
 
-def score(model: Any, batch: Batch, outputs: Any, training: bool) -> Any:
-    given = batch["x"], batch.get("y"), outputs, batch.get("sample_weight")
-    return tf.reduce_sum(model._compute_loss(*given, training=training))
-
-
 def measure(model: Any, batch: Batch, outputs: Any) -> None:
     model.compute_metrics(batch["x"], batch.get("y"), outputs, batch.get("sample_weight"))
 
@@ -36,7 +31,8 @@ def measure(model: Any, batch: Batch, outputs: Any) -> None:
 def predict_and_score(model: Any, batch: Batch, training: bool) -> tuple[Any, Any]:
     """The model's outputs and loss, as its own `train_step` would get them."""
     outputs = predict(model, batch, training)
-    return outputs, score(model, batch, outputs, training)
+    given = batch["x"], batch.get("y"), outputs, batch.get("sample_weight")
+    return outputs, tf.reduce_sum(model._compute_loss(*given, training=training))
 
 
 class Piece:

@@ -8,15 +8,14 @@ from typing import Any, NamedTuple
 
 import keras
 import tensorflow as tf
-from keras.src.backend.common.masking import get_keras_mask
 from keras.src.layers.convolutional.base_conv import BaseConv
 
 from date_tf.inputs.base import Source
 from date_tf.inputs.batches import Batch, count_rows, take_rows
-from date_tf.loop import coupling, losses, rehearsal, tally
+from date_tf.loop import coupling, losses, rehearsal, tally, trial_inputs
 from date_tf.loop.coupling import HALF, ROWS
 from date_tf.loop.model_state import ModelState
-from date_tf.loop.piece import predict, score
+from date_tf.loop.piece import predict_and_score
 
 # Budgets for all the tensors that one micro-batch's forward pass makes.
 _CACHE_BYTES = 128 * 2**20
@@ -54,7 +53,12 @@ class Trial:
 
 
 def trial(
-    state: ModelState, batch: Batch, start: int, stop: int, whole: Trial | None = None
+    state: ModelState,
+    values: list[Any],
+    batch: Batch,
+    start: int,
+    stop: int,
+    whole: Trial | None = None,
 ) -> Trial:
     """An eager forward pass on rows `start` to `stop`, which changes no variable."""
     piece = take_rows(batch, start, stop)
@@ -63,31 +67,14 @@ def trial(
         share = losses.Share(float(stop - start), float(ROWS), whole.measures.divisors)
         context = losses.corrected(state.model, share)
     with (
-        state.rehearsing(start, stop) as scope,
+        state.rehearsing(start, stop, values=values) as scope,
         context as measures,
         tally.counting(state.model) as made,
     ):
-        # The first half has shown whether stock layers mix examples, so the second may skip them.
-        # Others may take a batch's maximum, which one half shares.
-        if start and whole and _outputs_decide_the_loss(state.model, whole):
-            outputs = take_rows(whole.outputs, start, stop)
-        else:
-            outputs = predict(state.model, piece, training=False)
-        loss = score(state.model, piece, outputs, training=False)
+        outputs, loss = predict_and_score(state.model, piece, training=False)
     made_bytes, operations = made.tolist()
     measures = measures or losses.Measures()
     return Trial(made_bytes, operations, float(loss), len(scope.losses), measures, outputs)
-
-
-def _outputs_decide_the_loss(model: Any, whole: Trial) -> bool:
-    outputs = tf.nest.flatten(whole.outputs)
-    return (
-        coupling.is_stock(model)
-        and type(model).compute_loss is keras.Model.compute_loss
-        and not whole.added_losses
-        and all(tf.is_tensor(t) and t.shape[:1] == [ROWS] for t in outputs)
-        and all(get_keras_mask(tensor) is None for tensor in outputs)
-    )
 
 
 class Probe:
@@ -106,7 +93,7 @@ class Probe:
         if not self._state.model._compile_loss:
             return False
         rows = min(count_rows(self._batch), 2)  # oneDNN convolves one image very slowly.
-        return bool((self._measured or trial(self._state, self._batch, 0, rows)).measures.divisors)
+        return bool((self._measured or self._trial(0, rows)).measures.divisors)
 
     def choose_cut(self, share_rows: int, planned_steps: int | None) -> Cut:
         """How to cut a replica's `share_rows`, in a run of `planned_steps` if that is known."""
@@ -166,9 +153,16 @@ class Probe:
     def _layers(self, kind: type[keras.Layer]) -> list[Any]:
         return [each for each in self._state.model._flatten_layers() if isinstance(each, kind)]
 
+    def _trial(self, start: int, stop: int, whole: Trial | None = None) -> Trial:
+        return trial(self._state, self._values, self._batch, start, stop, whole)
+
     @functools.cached_property
     def _batch(self) -> Batch:
-        return coupling.telling_examples(self._source.at_hand)
+        return trial_inputs.examples(self._source.at_hand)
+
+    @functools.cached_property
+    def _values(self) -> list[Any]:
+        return trial_inputs.values(self._state)
 
     @functools.cached_property
     def _sways_metrics(self) -> bool:
@@ -181,7 +175,7 @@ class Probe:
     def _whole(self) -> Trial | None:
         if count_rows(self._batch) >= ROWS:
             with contextlib.suppress(*_ONE_BATCH_SIZE_ONLY):
-                self._measured = trial(self._state, self._batch, 0, ROWS)
+                self._measured = self._trial(0, ROWS)
         return self._measured
 
     @functools.cached_property
@@ -191,12 +185,15 @@ class Probe:
         if whole is None:
             return None
         try:
-            first, second = (trial(state, batch, row, row + HALF, whole) for row in (0, HALF))
+            first, second = (self._trial(row, row + HALF, whole) for row in (0, HALF))
             # A contrastive loss, for one, compares the examples of a batch with each other.
             coupled = (
                 not coupling.agree(state.model, (first.loss + second.loss) / 2, whole.loss)
                 or any(map(coupling.pools_examples, whole.measures.calls))
-                or (self._training and rehearsal.ties_examples(state, batch, whole.added_losses))
+                or (
+                    self._training
+                    and rehearsal.ties_examples(state, self._values, batch, whole.added_losses)
+                )
             )
         except _ONE_BATCH_SIZE_ONLY:
             return None

@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from date_tf.inputs.batches import Batch, take_rows
 from date_tf.loop import draws
-from date_tf.loop.coupling import HALF, ROWS, agree, is_stock, rounding_of
+from date_tf.loop.coupling import HALF, ROWS, agree, rounding_of
 from date_tf.loop.model_state import ModelState
 from date_tf.loop.piece import predict
 from date_tf.patching import patched
@@ -24,15 +24,14 @@ class _Pass(NamedTuple):
     added_losses: list[float]
 
 
-def ties_examples(state: ModelState, batch: Batch, usual_losses: int) -> bool:
+def ties_examples(state: ModelState, values: list[Any], batch: Batch, usual_losses: int) -> bool:
     """Whether training mixes examples, stores something of them, or adds a loss that is no mean.
 
     `usual_losses` is the number that the layers add outside training.
     """
-    if is_stock(state.model):
+    if all(map(_is_stock, state.model._flatten_layers())):
         return False
     before = state.read()
-    values = [_awake(value) if i in state.trainable else value for i, value in enumerate(before)]
 
     def rehearse(rows: Batch, start: int = 0, stop: int = ROWS) -> _Pass:
         return _rehearse(state, values, rows, start, stop)
@@ -71,13 +70,6 @@ def _rehearse(state: ModelState, values: list[Any], batch: Batch, start: int, st
     )
 
 
-def _awake(weight: Any) -> Any:
-    """Other values for a weight of zeros, such as a new gate, which hides what is behind it."""
-    if not weight.dtype.is_floating or np.asarray(weight).any():
-        return weight
-    return tf.random.stateless_uniform(weight.shape, [0, 0], 0.05, 0.15, weight.dtype)
-
-
 def _moved(state: ModelState, first: _Pass, second: _Pass) -> bool:
     """Whether an output changed in more than the second half of its examples."""
     for pair in zip(first.outputs, second.outputs, strict=False):
@@ -88,3 +80,9 @@ def _moved(state: ModelState, first: _Pass, second: _Pass) -> bool:
             if close.mean() < _LEAST_UNCHANGED:
                 return True
     return False
+
+
+def _is_stock(layer: Any) -> bool:
+    """Whether it runs only Keras's code, which needs no rehearsal."""
+    foreign = isinstance(layer, keras.layers.Lambda | keras.layers.TFSMLayer)
+    return type(layer).__module__.startswith("keras.") and not foreign

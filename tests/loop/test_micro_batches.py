@@ -286,9 +286,9 @@ def test_a_long_recurrence_is_probed_in_few_steps_with_the_same_findings(is_mask
     source = sources.make_source(*data, batch_size=8)
     state = layout.build(model, source)
     with mock.patch.object(cell, "call", wraps=cell.call) as step:
-        quick = probe.trial(state, source.first_batch, 0, 8)
+        quick = probe.trial(state, state.read(), source.first_batch, 0, 8)
     monkeypatch.setattr(tally, "_MOST_EAGER_STEPS", 50)
-    eager = probe.trial(state, source.first_batch, 0, 8)
+    eager = probe.trial(state, state.read(), source.first_batch, 0, 8)
     assert 0 < step.call_count < 12
     assert (quick.made_bytes, quick.operations) == (eager.made_bytes, eager.operations)
     toys.assert_close([quick.outputs.numpy()], [eager.outputs.numpy()])

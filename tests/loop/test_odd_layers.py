@@ -48,8 +48,8 @@ def weights_after_stock_fit(model):
     return model.get_weights()
 
 
-def may_split(model, x=X, y=Y):
-    source = sources.make_source(x, y, batch_size=48)
+def may_split(model, x=X, y=Y, sample_weight=None):
+    source = sources.make_source(x, y, sample_weight, batch_size=48)
     prober = probe.Probe(layout.build(model, source), source, True, False)
     return prober.most_rows() is not None
 
@@ -99,6 +99,15 @@ def test_a_maximum_between_stock_layers_is_found_in_either_half(order):
     assert not may_split(model, X[order], Y[order])
 
 
+@pytest.mark.parametrize("longest", [0, 7])
+def test_padding_to_the_batchs_longest_text_is_found_in_either_half(longest):
+    texts = tf.constant(["a b " * (9 if row == longest else 1) for row in range(8)])
+    stack = [layers.TextVectorization(vocabulary=["a", "b"]), layers.Embedding(4, 3, "he_normal")]
+    model = keras.Sequential([keras.Input((), dtype="string"), *stack, layers.GlobalAvgPool1D()])
+    model.compile("sgd", "mse")
+    assert not may_split(model, texts, X[:8, :3])
+
+
 def ranking(labels, outputs):
     pairs = ops.cast(labels[:, -1:] > labels[:, -1], "float32")
     return ops.sum(pairs * ops.softplus(outputs[:, 0] - outputs[:, :1])) / (ops.sum(pairs) + 1e-7)
@@ -110,6 +119,22 @@ def test_a_ranking_loss_is_found_though_the_first_labels_are_alike(positives, is
     labels = np.isin(np.arange(480), positives)[:, None]
     labels = np.hstack([~labels, labels] if is_one_hot else [labels]).astype("float32")
     assert not may_split(toys.classifier(loss=ranking), toys.data(480)[0], labels)
+
+
+def test_a_loss_over_its_own_weights_is_found_though_few_differ():
+    class Weighted(keras.Sequential):
+        def compute_loss(self, x, y, y_pred, sample_weight, training=True):
+            return ops.sum(sample_weight * ops.square(y_pred[:, 0])) / ops.sum(sample_weight)
+
+    model = Weighted([keras.Input((6,)), layers.Dense(1)])
+    model.compile("sgd")
+    assert not may_split(model, X, np.zeros(48), np.where(np.arange(48) == 30, 9.0, 1.0))
+
+
+def test_a_last_layer_of_zeros_hides_no_tie():
+    model = keras.Sequential([keras.Input((6,)), layers.Dense(1, kernel_initializer="zeros")])
+    model.compile("sgd", lambda y, outputs: ops.mean((y - outputs) ** 2) + ops.var(outputs))
+    assert not may_split(model)
 
 
 def test_a_masked_sum_does_not_prevent_splitting():
